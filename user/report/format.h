@@ -1,0 +1,43 @@
+/* Output formats. Each is a file in this directory and a row in format.c. */
+#pragma once
+
+#include <stdio.h>
+
+#include "analysis/analysis.h"
+
+enum stack_choice {
+	BY_WAITER,
+	BY_HOLDER,
+};
+
+struct format_options {
+	FILE *out;
+	enum stack_choice by;  /* where a format holds one stack per sample */
+	uint64_t threshold_ns; /* dvm */
+	struct filter filter;  /* already applied to results and intervals, but for top */
+	bool colour;
+	int columns; /* the terminal's width; 0 if out is not one */
+	bool verbose;
+};
+
+/*
+ * Only finish is required. Without start, the state passed to the others is the options. Write
+ * errors are found by the caller, through ferror().
+ */
+struct format {
+	const char *name;
+	const char *summary;
+	bool binary; /* never written to a terminal */
+	void *(*start)(const struct format_options *options);
+	void (*trace)(void *state, const struct trace_info *info);
+	void (*events)(void *state, const struct event *events, size_t count);
+	void (*interval)(void *state, const struct interval *interval);
+	void (*violation)(void *state, const struct finding *occurrence);
+	int (*finish)(void *state, const struct result *result, struct error *err);
+	void (*free)(void *state);
+};
+
+/* NULL-terminated. */
+extern const struct format *const formats[];
+
+const struct format *format_find(const char *name);

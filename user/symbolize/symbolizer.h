@@ -1,0 +1,54 @@
+/*
+ * Names for addresses: functions, lines, inlined calls and variables, from a file's own tables or
+ * its separate debug file. An address that no symbol covers gets no name.
+ */
+#pragma once
+
+#include "objfile/objfile.h"
+#include "recording/catalog.h"
+
+struct symbolizer_options {
+	const char *const
+		*debug_dirs; /* searched before /usr/lib/debug; NULL-terminated, or NULL */
+};
+
+struct symbolizer;
+
+struct symbolizer *symbolizer_new(struct catalog *catalog,
+				  const struct symbolizer_options *options);
+void symbolizer_free(struct symbolizer *symbolizer);
+
+/*
+ * Starts, in the background, to find and open the debug info of @file, which can take seconds.
+ * Looks under @root_fd (the target's root; may be -1, and is not kept) and under our own root.
+ * Returns whether that is done. Quick when repeated. The calls below wait for it.
+ */
+bool symbolizer_prepare(struct symbolizer *symbolizer, struct objfile *file, int root_fd);
+
+/*
+ * The frames at @vaddr, innermost first: inlined ones, then the native one. At least one. With
+ * @is_return, @vaddr follows a call and the call itself is looked up. Each address is resolved
+ * once; the array is the symbolizer's.
+ */
+const struct frame *const *symbolizer_frames(struct symbolizer *symbolizer, struct objfile *file,
+					     uint64_t vaddr, bool is_return, size_t *count);
+
+/*
+ * The class name of a lock in static storage: "cache.lock", "shards.lock" for any element of an
+ * array, or "module+0x1f00" where no symbol covers it. Interned in the catalog.
+ */
+const char *symbolizer_variable(struct symbolizer *symbolizer, struct objfile *file,
+				uint64_t vaddr);
+
+/* The separate debug file, whose symbols a stripped @file lacks; NULL if there is none. */
+struct objfile *symbolizer_debug_file(struct symbolizer *symbolizer, struct objfile *file);
+
+/* The names that a JIT gives its code in /tmp/perf-PID.map, which grows as the process runs. */
+struct perf_map;
+
+/* The file must be a regular one under @root_fd, which is not kept, owned by @uid or root. */
+struct perf_map *perf_map_new(struct catalog *catalog, int root_fd, uint32_t inner_pid,
+			      uint32_t uid);
+void perf_map_free(struct perf_map *map);
+/* A jit or interpreted frame for the return address @address, or NULL if the map has none. */
+const struct frame *perf_map_frame(struct perf_map *map, uint64_t address);
