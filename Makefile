@@ -65,7 +65,7 @@ $(BUILD)/lockbpf.skel.h: $(BUILD)/lockbpf.bpf.o
 
 $(BUILD)/user/probe/tracer.o: $(BUILD)/lockbpf.skel.h
 
-include tests/tests.mk
+include tests/tests.mk $(wildcard user/*/*.mk tests/*/*.mk)
 
 clean:
 	rm -rf $(BUILD)
