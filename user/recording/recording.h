@@ -2,6 +2,7 @@
 #pragma once
 
 #include "recording/event.h"
+#include "recording/input.h"
 
 struct recording_writer;
 
@@ -19,8 +20,9 @@ uint64_t recording_writer_size(const struct recording_writer *writer);
 bool recording_has_magic(const void *start, size_t size);
 
 /*
- * Sends the recording in @fd to @sink. A cut or damaged file gives its whole chunks, an
- * EVENT_NOTE on what is missing and no EVENT_END.
+ * Sends the recording in @input to @sink. A cut or damaged file gives its whole chunks, an
+ * EVENT_GAP where some are missing between them, an EVENT_NOTE on what is wrong and no EVENT_END.
+ * A file that is no recording is an error that says so.
  */
-int recording_read(int fd, const char *path, struct catalog *catalog, const struct event_sink *sink,
+int recording_read(struct input *input, struct catalog *catalog, const struct event_sink *sink,
 		   struct error *err);
