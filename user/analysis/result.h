@@ -205,6 +205,7 @@ struct result {
 	const char **notes; /* what was not seen or not checked, and unused config entries */
 	size_t note_count;
 
+	uint64_t wait_ns;		 /* of all the locks that pass the filter, before its top */
 	const struct lock_class **locks; /* by wait_ns; never LOCK_FUTEX */
 	size_t lock_count;
 	const struct lock_class **unclassified; /* LOCK_FUTEX, by wait_ns */
