@@ -21,7 +21,7 @@ struct format_options {
 };
 
 /*
- * Only finish is required. Without start, the state passed to the others is the options. Write
+ * Any function may be NULL. Without start, the state passed to the others is the options. Write
  * errors are found by the caller, through ferror().
  */
 struct format {
@@ -37,7 +37,5 @@ struct format {
 	void (*free)(void *state);
 };
 
-/* NULL-terminated. */
+/* NULL-terminated. The first is the default. */
 extern const struct format *const formats[];
-
-const struct format *format_find(const char *name);

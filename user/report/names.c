@@ -30,7 +30,7 @@ char *name_safe(const char *text)
 	return g_string_free(safe, FALSE);
 }
 
-static int character_width(const char *character)
+int character_width(const char *character)
 {
 	gunichar c = g_utf8_get_char(character);
 

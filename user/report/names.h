@@ -15,6 +15,7 @@ char *name_safe(const char *text);
 
 /* The terminal columns that the safe @text takes. */
 int name_width(const char *text);
+int character_width(const char *character);
 
 /* name_safe() without C++ parameter lists and Rust hashes: "Cache<int>::get". */
 char *name_brief(const char *text);

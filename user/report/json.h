@@ -1,0 +1,19 @@
+/* The parts of -f json that a diff writes too. */
+#pragma once
+
+#include "report/json_writer.h"
+
+#define JSON_SCHEMA 1
+
+/* An array of @count items, each written by @put_item, in which i is its index. */
+#define JSON_LIST(json, key, count, put_item)                                                      \
+	do {                                                                                       \
+		json_array_open(json, key);                                                        \
+		for (size_t i = 0; i < (count); i++)                                               \
+			(put_item);                                                                \
+		json_array_close(json);                                                            \
+	} while (0)
+
+void json_coverage(yajl_gen json, const char *key, const struct result *result);
+void json_finding(yajl_gen json, const struct finding *finding);
+void json_edge(yajl_gen json, const struct order_edge *edge);

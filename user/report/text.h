@@ -1,0 +1,16 @@
+/* The sentences of the text report that other views say too. Strings are safe, and the caller's. */
+#pragma once
+
+#include "analysis/result.h"
+
+/* "possible deadlock: accounts_lock -> audit_lock -> accounts_lock" */
+char *text_finding_title(const struct finding *finding);
+/* Why it has its severity, or the rule that it breaks; NULL if the title says it all. */
+char *text_finding_reason(const struct finding *finding);
+
+/* "shop (pid 4121), 10.0 s, 9 threads." */
+char *text_subject(const struct result *result);
+/* "All sleeping waits seen; lock calls probed 14% of the time (budget 5%). No events lost." */
+char *text_coverage(const struct result *result);
+/* The sentences on what was not seen or not checked, the result's notes among them. g_strfreev() */
+char **text_caveats(const struct result *result);

@@ -1,0 +1,371 @@
+/* The tables of the text report: locks, open waits, spans and unclassified futexes. */
+#include "base/clock.h"
+#include "report/names.h"
+#include "report/text_parts.h"
+
+/* What a first screen has room for. */
+#define MAX_ROWS 8
+#define MAX_MINOR_ROWS 3
+#define MAX_PROCESSES 5
+#define MAX_EXPLAINED 2
+#define MAX_HOLDERS 3
+#define MIN_EXPLAINED_SHARE 0.15
+/* A busy lock always has waiters; only a long wait is news. */
+#define MIN_OPEN_WAIT_NS (250 * NS_PER_MS)
+
+static size_t rows_shown(const struct page *page, size_t count, size_t limit)
+{
+	return page->verbose ? count : MIN(count, limit);
+}
+
+static void print_rest(struct page *page, int indent, size_t count)
+{
+	if (count)
+		page_line(page, indent, "%sand %s more (-v shows all)%s", page_ink(page, INK_FAINT),
+			  human_count(count).text, page_ink(page, INK_PLAIN));
+}
+
+static void add_duration(struct table *table, bool known, uint64_t ns)
+{
+	table_add(table, known ? human_duration(ns).text : NULL);
+}
+
+static void add_count(struct table *table, uint64_t count)
+{
+	table_add(table, count ? human_count(count).text : NULL);
+}
+
+static void add_site(struct table *table, struct site site)
+{
+	const struct frame *frame = site_frame(site);
+	g_autofree char *label = frame ? frame_label(frame) : NULL;
+
+	table_take(table, label ? name_brief(label) : NULL);
+}
+
+static void add_lock(struct table *table, const struct lock_class *lock)
+{
+	g_autofree char *name = name_brief(lock->name);
+
+	if (lock->instances > 1)
+		table_take(table,
+			   g_strdup_printf("%s (%s)", name, human_count(lock->instances).text));
+	else
+		table_add(table, name);
+}
+
+static bool all_mutexes(const struct lock_class **locks, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (locks[i]->kind != LOCK_MUTEX)
+			return false;
+	return true;
+}
+
+static void print_lock_table(struct page *page, const struct lock_class **locks, size_t count,
+			     uint64_t total_ns)
+{
+	static const struct column columns[] = {
+		{ "LOCK", .is_name = true, .ink = INK_LOCK },
+		{ "KIND", .spare = 5 },
+		{ "WAIT", .right = true },
+		{ "SHARE", .right = true },
+		{ "WAITS", .right = true, .spare = 1 },
+		{ "P99", .right = true, .spare = 4 },
+		{ "MAX", .right = true, .spare = 2 },
+		{ "HOLD AVG", .right = true, .spare = 3 },
+		{ "HOLD MAX", .right = true, .spare = 7 },
+		{ "TAKEN", .right = true, .spare = 6 },
+		{ "PROBED WAIT", .right = true, .spare = 8 },
+	};
+	g_autoptr(table_t) table = table_new(columns, G_N_ELEMENTS(columns));
+	bool with_kind = page->verbose || !all_mutexes(locks, count);
+
+	for (size_t i = 0; i < count; i++) {
+		const struct lock_class *lock = locks[i];
+		const struct distribution *waits = &lock->waits, *holds = &lock->holds;
+		bool waited = waits->total_ns > 0;
+
+		add_lock(table, lock);
+		table_add(table, with_kind ? lock_kind_name(lock->kind) : NULL);
+		add_duration(table, waited, waits->total_ns);
+		table_add(table, waited ? human_share(waits->total_ns, total_ns).text : NULL);
+		add_count(table, waits->count);
+		add_duration(table, waited, waits->p99_ns);
+		add_duration(table, waited, waits->max_ns);
+		add_duration(table, holds->total_ns, holds->total_ns / MAX(holds->count, 1));
+		add_duration(table, holds->total_ns && (page->verbose || !total_ns), holds->max_ns);
+		add_count(table, page->verbose || !total_ns ? lock->acquisitions : 0);
+		add_duration(table, lock->probed_wait_ns && (page->verbose || !total_ns),
+			     lock->probed_wait_ns);
+	}
+	table_print(table, page, 0);
+}
+
+/* The locks of one process, or of all. */
+struct group {
+	const struct coverage *process; /* NULL if the report is not split */
+	GPtrArray *locks;		/* by wait_ns */
+	uint64_t wait_ns;
+};
+
+static void group_free(void *data)
+{
+	struct group *group = data;
+
+	g_ptr_array_unref(group->locks);
+	g_free(group);
+}
+
+static int most_waiting_first(const void *a, const void *b)
+{
+	const struct group *x = *(void *const *)a, *y = *(void *const *)b;
+
+	return (x->wait_ns < y->wait_ns) - (x->wait_ns > y->wait_ns);
+}
+
+static const struct coverage *process_of(const struct result *result, uint32_t pid)
+{
+	for (size_t i = 0; i < result->process_count; i++)
+		if (result->processes[i].pid == pid)
+			return &result->processes[i];
+	return NULL;
+}
+
+/* Merged recordings have classes that span processes, and stay whole. */
+static GPtrArray *group_locks(const struct result *result)
+{
+	g_autoptr(GHashTable) by_pid = g_hash_table_new(NULL, NULL);
+	GPtrArray *groups = g_ptr_array_new_with_free_func(group_free);
+	bool split = result->process_count > 1 && result->trace_count == 1;
+
+	for (size_t i = 0; i < result->lock_count; i++) {
+		const struct lock_class *lock = result->locks[i];
+		void *key = GUINT_TO_POINTER(split ? lock->pid : 0);
+		struct group *group = g_hash_table_lookup(by_pid, key);
+
+		if (!group) {
+			group = g_new0(struct group, 1);
+			group->process = split ? process_of(result, lock->pid) : NULL;
+			group->locks = g_ptr_array_new();
+			g_hash_table_insert(by_pid, key, group);
+			g_ptr_array_add(groups, group);
+		}
+		g_ptr_array_add(group->locks, (void *)lock);
+		group->wait_ns += lock->waits.total_ns;
+	}
+	g_ptr_array_sort(groups, most_waiting_first);
+	return groups;
+}
+
+static void print_process(struct page *page, const struct coverage *process)
+{
+	g_autofree char *name = name_safe(process->name);
+
+	page_line(page, 0, "%s%s (pid %u)%s, %s %s%s, lock calls probed %s of the time",
+		  page_ink(page, INK_STRONG), name, process->pid, page_ink(page, INK_PLAIN),
+		  COUNTED(process->threads, "thread"),
+		  human_share(process->probed_fraction, 1).text);
+}
+
+static int most_held_first(const void *a, const void *b)
+{
+	const struct lock_class *x = *(void *const *)a, *y = *(void *const *)b;
+
+	if (x->holds.total_ns != y->holds.total_ns)
+		return x->holds.total_ns < y->holds.total_ns ? 1 : -1;
+	return (x->acquisitions < y->acquisitions) - (x->acquisitions > y->acquisitions);
+}
+
+static void print_group(struct page *page, const struct group *group, uint64_t total_ns,
+			size_t max_rows)
+{
+	const struct lock_class **locks = (const struct lock_class **)group->locks->pdata;
+	size_t shown = rows_shown(page, group->locks->len, max_rows);
+
+	if (!group->wait_ns)
+		g_ptr_array_sort(group->locks, most_held_first);
+	while (!page->verbose && group->wait_ns && !locks[shown - 1]->waits.total_ns)
+		shown--;
+	page_gap(page);
+	if (group->process)
+		print_process(page, group->process);
+	print_lock_table(page, locks, shown, group->wait_ns ? total_ns : 0);
+	if (shown < group->locks->len && group->wait_ns && !locks[shown]->waits.total_ns)
+		page_line(page, 0, "%sand %s more that nobody waited for%s",
+			  page_ink(page, INK_FAINT), human_count(group->locks->len - shown).text,
+			  page_ink(page, INK_PLAIN));
+	else
+		print_rest(page, 0, group->locks->len - shown);
+	for (size_t i = 0; i < rows_shown(page, shown, MAX_EXPLAINED); i++) {
+		uint64_t wait_ns = locks[i]->waits.total_ns;
+
+		if (page->verbose || i == 0 || wait_ns >= MIN_EXPLAINED_SHARE * total_ns)
+			text_print_holders(page, locks[i], i ? 1 : MAX_HOLDERS);
+	}
+}
+
+/* Says whether the waiting is much or little, which the table's shares do not. */
+static void print_total(struct page *page, const struct result *result, uint64_t total_ns)
+{
+	double waiting = (double)total_ns /
+			 MAX(result->coverage.duration_ns - result->coverage.disturbed_ns, 1);
+
+	page_gap(page);
+	if (result->traces[0].source == TRACE_MONO)
+		return;
+	if (!total_ns)
+		page_line(page, 0, "%sNo thread waited for a lock%s%s.%s", page_ink(page, INK_GOOD),
+			  page_ink(page, INK_PLAIN),
+			  result->coverage.disturbed_ns ? " while the probes were off" : "",
+			  result->lock_count ? " These were held longest:" : "");
+	else if (waiting >= 1)
+		page_line(
+			page, 0,
+			"Threads waited %s for locks: on average %.1f were waiting at any moment.",
+			human_duration(total_ns).text, waiting);
+	else
+		page_line(page, 0, "Threads waited %s for locks, which is %s of one thread's time.",
+			  human_duration(total_ns).text, human_share(waiting, 1).text);
+}
+
+void text_print_locks(struct page *page, const struct result *result, bool all_rows)
+{
+	g_autoptr(GPtrArray) groups = group_locks(result);
+	size_t shown = all_rows ? groups->len : rows_shown(page, groups->len, MAX_PROCESSES);
+	size_t max_rows = all_rows ? SIZE_MAX : groups->len > 1 ? MAX_MINOR_ROWS : MAX_ROWS;
+	uint64_t total_ns = result->wait_ns;
+
+	print_total(page, result, total_ns);
+	for (size_t i = 0; i < shown; i++)
+		print_group(page, groups->pdata[i], total_ns, max_rows);
+	page_gap(page);
+	if (shown < groups->len)
+		page_line(page, 0,
+			  "And the locks of %zu more processes (-v shows all, --process one).",
+			  groups->len - shown);
+}
+
+void text_print_open_waits(struct page *page, const struct result *result)
+{
+	static const struct column columns[] = {
+		{ "THREAD", .is_name = true },
+		{ "TID", .right = true, .spare = 2 },
+		{ "WAITING", .right = true },
+		{ "FOR", .is_name = true, .ink = INK_LOCK },
+		{ "AT", .is_name = true, .spare = 1 },
+		{ "OWNER", .is_name = true, .spare = 1 },
+		{ "WHICH TOOK IT AT", .is_name = true, .spare = 3 },
+	};
+	g_autoptr(table_t) table = table_new(columns, G_N_ELEMENTS(columns));
+	size_t count = 0, shown = 0;
+
+	for (size_t i = 0; i < result->open_wait_count; i++) {
+		const struct open_wait *wait = &result->open_waits[i];
+		g_autofree char *owner = thread_label(&wait->owner);
+
+		if (wait->lock->kind == LOCK_FUTEX ||
+		    (wait->wait_ns < MIN_OPEN_WAIT_NS && !wait->older_than_trace && !page->verbose))
+			continue;
+		if (rows_shown(page, ++count, MAX_ROWS) == shown)
+			continue;
+		shown++;
+		table_take(table, thread_label(&wait->thread));
+		table_take(table, g_strdup_printf("%u", wait->thread.tid));
+		table_take(table, g_strconcat(wait->older_than_trace ? "over " : "",
+					      human_duration(wait->wait_ns).text, NULL));
+		table_take(table, name_brief(wait->lock->name));
+		add_site(table, wait->site);
+		table_take(table, wait->owner.name
+					  ? g_strdup_printf("%s (tid %u)", owner, wait->owner.tid)
+					  : g_strdup(wait->owner.tid ? owner : ""));
+		add_site(table, wait->owner_site);
+	}
+	if (!count)
+		return;
+	page_gap(page);
+	page_line(page, 0, "%s%s %s%s still waiting at the end:%s", page_ink(page, INK_WARNING),
+		  COUNTED(count, "thread"), page_ink(page, INK_PLAIN));
+	table_print(table, page, 2);
+	print_rest(page, 2, count - shown);
+}
+
+static char *span_waits_text(const struct page *page, const struct span *span)
+{
+	GString *text = g_string_new(NULL);
+
+	for (size_t i = 0; i < rows_shown(page, span->wait_count, MAX_MINOR_ROWS); i++) {
+		g_autofree char *name = name_brief(span->waits[i].lock->name);
+
+		g_string_append_printf(
+			text, "%s%s %s", i ? ", " : "", name,
+			human_share(span->waits[i].wait_ns, span->calls.total_ns).text);
+	}
+	return g_string_free(text, FALSE);
+}
+
+void text_print_spans(struct page *page, const struct result *result)
+{
+	static const struct column columns[] = {
+		{ "SPAN", .is_name = true },
+		{ "PID", .right = true, .spare = 2 },
+		{ "CALLS", .right = true },
+		{ "UNWOUND", .right = true, .spare = 4 },
+		{ "TIME", .right = true },
+		{ "P99", .right = true, .spare = 3 },
+		{ "LOCK WAIT", .right = true },
+		{ "SHARE OF TIME, BY LOCK", .is_name = true, .spare = 1 },
+	};
+	g_autoptr(table_t) table = table_new(columns, G_N_ELEMENTS(columns));
+	size_t shown = rows_shown(page, result->span_count, MAX_ROWS);
+
+	for (size_t i = 0; i < shown; i++) {
+		const struct span *span = &result->spans[i];
+
+		table_take(table, name_brief(span->function));
+		table_take(table,
+			   result->process_count > 1 ? g_strdup_printf("%u", span->pid) : NULL);
+		table_add(table, human_count(span->calls.count).text);
+		add_count(table, span->unwound);
+		add_duration(table, true, span->calls.total_ns);
+		add_duration(table, true, span->calls.p99_ns);
+		add_duration(table, true, span->wait_ns);
+		table_take(table, span_waits_text(page, span));
+	}
+	page_gap(page);
+	table_print(table, page, 0);
+	print_rest(page, 0, result->span_count - shown);
+}
+
+void text_print_unclassified(struct page *page, const struct result *result)
+{
+	static const struct column columns[] = {
+		{ "FUTEX", .is_name = true },
+		{ "WAIT", .right = true },
+		{ "WAITS", .right = true, .spare = 1 },
+		{ "MAX", .right = true, .spare = 3 },
+		{ "WOKEN BY", .is_name = true, .spare = 2 },
+	};
+	g_autoptr(table_t) table = table_new(columns, G_N_ELEMENTS(columns));
+	size_t shown = rows_shown(page, result->unclassified_count, MAX_MINOR_ROWS);
+
+	if (!shown)
+		return;
+	for (size_t i = 0; i < shown; i++) {
+		const struct lock_class *futex = result->unclassified[i];
+
+		add_lock(table, futex);
+		add_duration(table, true, futex->waits.total_ns);
+		add_count(table, futex->waits.count);
+		add_duration(table, true, futex->waits.max_ns);
+		add_site(table, futex->holder_count ? futex->holders[0].site : (struct site){ 0 });
+	}
+	page_gap(page);
+	page_line(
+		page, 0,
+		"Unclassified futex waits, each a lock or just idle waiting, and not counted above:");
+	table_print(table, page, 2);
+	print_rest(page, 2, result->unclassified_count - shown);
+	for (size_t i = 0; page->verbose && i < shown; i++)
+		text_print_holders(page, result->unclassified[i], MAX_HOLDERS);
+}

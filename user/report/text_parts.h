@@ -1,0 +1,39 @@
+/* The parts that the text report is made of, for text.c, diffs and the live view. */
+#pragma once
+
+#include "report/text_page.h"
+
+/* "1 thread", "9 threads" */
+#define COUNTED(count, noun) human_count(count).text, noun, (count) == 1 ? "" : "s"
+
+/* text_sites.c */
+
+/* "cache_refill  cache.c:210  <  handle_get  server.c:88": as many callers as fit @columns. */
+char *text_site(const struct page *page, struct site site, int columns);
+/* That on a line after @lead; on a verbose page the whole stack, a frame to a line. */
+void text_print_site(struct page *page, int indent, const char *lead, struct site site);
+void text_print_stack(struct page *page, int indent, struct site site, uint32_t max_frames);
+/* The name of a lock for a sentence, in its ink. */
+char *text_lock_name(const struct page *page, const struct lock_class *lock);
+
+/* text_findings.c */
+
+/* @label stands before the title, in @ink. */
+void text_print_finding_title(struct page *page, const struct finding *finding, const char *label,
+			      enum ink ink);
+void text_print_evidence(struct page *page, const struct finding *finding);
+void text_print_finding(struct page *page, const struct finding *finding);
+void text_print_findings(struct page *page, const struct result *result);
+
+/* text_holders.c */
+
+/* Who caused the waiting for @lock, why they were slow, and who waited. */
+void text_print_holders(struct page *page, const struct lock_class *lock, size_t max_holders);
+
+/* text_locks.c */
+
+void text_print_open_waits(struct page *page, const struct result *result);
+/* @all_rows is for a user who chose the rows, with --top. */
+void text_print_locks(struct page *page, const struct result *result, bool all_rows);
+void text_print_spans(struct page *page, const struct result *result);
+void text_print_unclassified(struct page *page, const struct result *result);

@@ -1,0 +1,95 @@
+/* Stacks and lock names within the text report. */
+#include "report/names.h"
+#include "report/text_parts.h"
+
+#define MAX_FRAMES_IN_LINE 4
+#define MIN_FUNCTION_WIDTH 20
+#define MAX_LOCK_WIDTH 60
+
+/* Under the floor for the function, the location is left out. */
+static char *frame_text(const struct page *page, const struct frame *frame, int columns)
+{
+	g_autofree char *label = frame_label(frame);
+	g_autofree char *location = frame_location(frame);
+	g_autofree char *function = NULL;
+	int room = location ? columns - name_width(location) - 2 : 0;
+
+	if (room < MIN(MIN_FUNCTION_WIDTH, name_width(label)))
+		return name_shorten(label, columns);
+	function = name_shorten(label, room);
+	return g_strdup_printf("%s  %s%s%s", function, page_ink(page, INK_FAINT), location,
+			       page_ink(page, INK_PLAIN));
+}
+
+char *text_site(const struct page *page, struct site site, int columns)
+{
+	g_autofree char *first = frame_text(page, site_frame(site), columns);
+	GString *line = g_string_new(first);
+	uint32_t end = site.stack ? MIN(site.stack->depth, site.frame + MAX_FRAMES_IN_LINE) : 0;
+
+	for (uint32_t i = site.frame + 1; i < end; i++) {
+		g_autofree char *caller =
+			frame_text(page, site.stack->frames[i], page->columns / 2);
+		size_t length = line->len;
+
+		g_string_append_printf(line, "  <  %s", caller);
+		if (page_width(line->str) > columns) {
+			g_string_truncate(line, length);
+			break;
+		}
+	}
+	return g_string_free(line, FALSE);
+}
+
+void text_print_stack(struct page *page, int indent, struct site site, uint32_t max_frames)
+{
+	static const struct column columns[] = {
+		{ .is_name = true },
+		{ .is_name = true, .spare = 1, .ink = INK_FAINT },
+		{ .spare = 2, .ink = INK_FAINT },
+	};
+	g_autoptr(table_t) table = table_new(columns, G_N_ELEMENTS(columns));
+	const struct stack *stack = site.stack;
+	uint32_t i;
+
+	if (!stack)
+		return;
+	for (i = site.frame; i < stack->depth && i - site.frame < max_frames; i++) {
+		const struct frame *frame = stack->frames[i];
+
+		table_take(table, frame_label(frame));
+		table_take(table, frame_location(frame));
+		table_add(table, frame->type == FRAME_NATIVE ? NULL : frame_type_name(frame->type));
+	}
+	table_print(table, page, indent);
+	if (i < stack->depth)
+		page_line(page, indent, "(%s more %s%s)", COUNTED(stack->depth - i, "frame"));
+	else if (stack->end == STACK_TRUNCATED)
+		page_line(page, indent, "(truncated: the stack is deeper)");
+	else if (stack->end == STACK_BROKEN)
+		page_line(page, indent, "(its callers could not be unwound)");
+}
+
+void text_print_site(struct page *page, int indent, const char *lead, struct site site)
+{
+	g_autofree char *line = NULL;
+
+	if (page->verbose && site.stack) {
+		g_autofree char *heading = g_strchomp(g_strdup(lead));
+
+		if (*heading)
+			page_line(page, indent, "%s", heading);
+		text_print_stack(page, indent + (*heading ? 2 : 0), site, UINT32_MAX);
+		return;
+	}
+	line = text_site(page, site,
+			 MAX(page->columns - indent - page_width(lead), MIN_FUNCTION_WIDTH));
+	page_line(page, indent, "%s%s", lead, line);
+}
+
+char *text_lock_name(const struct page *page, const struct lock_class *lock)
+{
+	g_autofree char *name = name_shorten(lock->name, MIN(page->columns / 2, MAX_LOCK_WIDTH));
+
+	return g_strconcat(page_ink(page, INK_LOCK), name, page_ink(page, INK_PLAIN), NULL);
+}
