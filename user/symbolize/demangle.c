@@ -1,0 +1,94 @@
+/*
+ * Demangling, by libiberty. A short symbol can stand for a name of exponential length, so the
+ * demangler is abandoned once its output is longer than any real name.
+ */
+#include "symbolize/demangle.h"
+
+#include <glib.h>
+#include <libiberty/demangle.h>
+#include <setjmp.h>
+#include <string.h>
+
+#define MAX_SYMBOL_LENGTH 4096
+#define MAX_NAME_LENGTH 65536
+
+typedef int demangler(const char *symbol, int options, demangle_callbackref emit, void *context);
+
+struct output {
+	GString *name;
+	jmp_buf too_long;
+};
+
+static void append(const char *text, size_t length, void *context)
+{
+	struct output *output = context;
+
+	if (output->name->len + length > MAX_NAME_LENGTH)
+		longjmp(output->too_long, 1);
+	g_string_append_len(output->name, text, length);
+}
+
+/* The demanglers that take a callback keep their state on the stack, and so can be jumped from. */
+static bool run(demangler *language, int options, const char *symbol, GString *name)
+{
+	struct output output = { .name = g_string_truncate(name, 0) };
+
+	if (setjmp(output.too_long))
+		return false;
+	return language(symbol, options, append, &output);
+}
+
+static void drop_abi_tags(GString *name)
+{
+	for (char *tag = name->str, *end; (tag = strstr(tag, "[abi:")) && (end = strchr(tag, ']'));)
+		g_string_erase(name, tag - name->str, end + 1 - tag);
+}
+
+/*
+ * The length of @symbol without what compilers append to their copies of it. Other dots stay: Go
+ * and Rust have them inside names, and clang in those of static locals.
+ */
+static size_t length_without_suffixes(const char *symbol)
+{
+	static const char *const words[] = { "cold",	    "isra",	"part", "constprop",
+					     "localalias",  "lto_priv", "llvm", "__uniq",
+					     "specialized", "__part",	NULL };
+	g_auto(GStrv) parts = g_strsplit(symbol, ".", -1);
+	size_t length = strlen(symbol);
+
+	for (guint count = g_strv_length(parts); count > 1 && *parts[0]; count--) {
+		const char *last = parts[count - 1];
+
+		if (!g_strv_contains(words, last) && last[strspn(last, "0123456789")])
+			break;
+		length -= strlen(last) + 1;
+	}
+	return length;
+}
+
+bool is_mangled(const char *symbol)
+{
+	return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
+}
+
+char *demangle(const char *symbol)
+{
+	if (strnlen(symbol, MAX_SYMBOL_LENGTH) == MAX_SYMBOL_LENGTH)
+		return g_strndup(symbol, MAX_SYMBOL_LENGTH);
+
+	g_autofree char *plain = g_strndup(
+		symbol, strchr(symbol, '.') ? length_without_suffixes(symbol) : strlen(symbol));
+	if (!is_mangled(plain))
+		return g_steal_pointer(&plain);
+
+	/*
+	 * Rust first, as its legacy names are valid C++ too. The C++ demangler's own limit would
+	 * refuse symbols of over 1,024 bytes, which templates do reach.
+	 */
+	g_autoptr(GString) name = g_string_new(NULL);
+	if (!run(rust_demangle_callback, DMGL_NO_OPTS, plain, name) &&
+	    !run(cplus_demangle_v3_callback, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, plain, name))
+		return g_steal_pointer(&plain);
+	drop_abi_tags(name);
+	return g_strdup(name->str);
+}
