@@ -2,6 +2,9 @@
  * An x86-64 ELF file: its symbols, build id and CFI. The file is the target's, and so untrusted:
  * it may be malformed, or shrink while it is open.
  *
+ * Symbols and CFI are read on first use, so calls that take a non-const objfile are for one thread
+ * at a time. The others, and the reference count, are safe from any thread.
+ *
  * A vaddr is an address as the file's own headers give it; a file_off is a position in the file.
  */
 #pragma once
@@ -40,6 +43,11 @@ bool objfile_vaddr_of(const struct objfile *file, uint64_t file_off, uint64_t *v
 bool objfile_file_off_of(const struct objfile *file, uint64_t vaddr, uint64_t *file_off);
 /* Whether @vaddr is in a writable segment, .bss included. */
 bool objfile_is_data(const struct objfile *file, uint64_t vaddr);
+/* Where its last segment ends. */
+uint64_t objfile_end_vaddr(const struct objfile *file);
+/* The address minus the vaddr, for code mapped at @address from @size bytes at @file_off. */
+bool objfile_load_bias(const struct objfile *file, uint64_t address, uint64_t file_off,
+		       uint64_t size, uint64_t *bias);
 
 /* The symbol whose extent covers @vaddr, never merely the nearest; of aliases, the public one. */
 const struct symbol *objfile_function_at(struct objfile *file, uint64_t vaddr);

@@ -16,6 +16,7 @@ struct placement {
 	struct unwind_rule rule; /* always UNWIND_SP, and never UNWIND_BP_LOST */
 	/* Every instruction that would do is one that the function can loop back to. */
 	bool repeats;
+	bool late; /* after the function's first atomic write; see placement_entry_or_late() */
 	/* Exits only: a jump into another function, which will do the returning. */
 	bool tail_call;
 	bool conditional; /* a tail call that may not be taken */
@@ -28,6 +29,13 @@ struct placement {
  */
 int placement_entry(struct objfile *file, const struct symbol *function, int arg,
 		    struct placement *placement, struct error *err);
+
+/*
+ * The same, but the probe may follow an atomic write: the kernel cannot probe one, and a spin lock
+ * starts with one. That suits an acquire. After a release, the next holder could be seen first.
+ */
+int placement_entry_or_late(struct objfile *file, const struct symbol *function, int arg,
+			    struct placement *placement, struct error *err);
 
 /*
  * Every instruction by which the function leaves, its cold parts included, in a new array for
