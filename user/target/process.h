@@ -9,21 +9,10 @@
 #include <glib.h>
 
 #include "objfile/objfile.h"
+#include "target/file_cache.h"
+#include "target/maps.h"
 
-/* Open ELF files by device and inode, shared between processes. */
-struct file_cache;
-
-struct file_cache *file_cache_new(void);
-void file_cache_free(struct file_cache *cache);
-
-/* An executable mapping, as /proc/PID/maps or a perf mmap record gives it. */
-struct mapping {
-	uint64_t start, end;
-	uint64_t file_off;
-	uint64_t device, inode; /* makedev(); an inode of 0 for anonymous memory */
-	const char *path;
-};
-
+/* The pointers hold until process_forget() passes the mapping's end, or process_free(). */
 struct location {
 	struct objfile *file; /* NULL in anonymous memory, or a file that cannot be read as ELF */
 	uint64_t vaddr;
@@ -80,7 +69,8 @@ bool process_locate_data(struct process *process, uint64_t address, uint64_t tim
  */
 bool process_shared_id(struct process *process, uint64_t address, uint64_t *id, const char **path);
 
-/* The distinct files with code mapped now, as struct objfile *. The caller frees the array. */
+/* The distinct files with code mapped now, as struct objfile *. The caller frees the array alone.
+ */
 GPtrArray *process_files(struct process *process);
 
 /* Reads its memory without stopping it. Returns how many bytes, from the start, could be read. */
