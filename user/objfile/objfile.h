@@ -54,6 +54,8 @@ const struct symbol *objfile_function_at(struct objfile *file, uint64_t vaddr);
 const struct symbol *objfile_variable_at(struct objfile *file, uint64_t vaddr);
 /* Every defined function of .symtab and .dynsym, aliases and old versions too; no ifuncs. */
 const struct symbol *objfile_functions(struct objfile *file, size_t *count);
+/* The same for variables, thread-local ones excepted. */
+const struct symbol *objfile_variables(struct objfile *file, size_t *count);
 
 /* The rule in force at the instruction that covers @vaddr. */
 struct unwind_rule objfile_unwind_rule(struct objfile *file, uint64_t vaddr);

@@ -202,6 +202,14 @@ const struct symbol *objfile_functions(struct objfile *file, size_t *count)
 	return index->symbols;
 }
 
+const struct symbol *objfile_variables(struct objfile *file, size_t *count)
+{
+	const struct symbol_index *index = index_of(file, STT_OBJECT);
+
+	*count = index->count;
+	return index->symbols;
+}
+
 static void collect_imports(const struct objfile *file, const char *section_name)
 {
 	struct entry_reader reader = { .file = file,

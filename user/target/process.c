@@ -12,8 +12,9 @@
 #include "target/code_map.h"
 #include "target/procfs.h"
 
-/* Reading the maps file holds up the target's mmap(), so rereading gets 1/50 of the time. */
-#define REREAD_PAUSE_FACTOR 50
+/* Reading the maps file holds up the target's mmap(), so a kind of rereading gets 1% of the time.
+ */
+#define REREAD_PAUSE_FACTOR 100
 /* An unmapping is not reported, so shared mappings are trusted for only so long. */
 #define SHARED_LIFETIME_NS NS_PER_S
 
@@ -25,7 +26,8 @@ struct process {
 	struct code_map *code;
 
 	GArray *shared; /* struct mapping, by address, with GRefString paths; never changed */
-	uint64_t shared_read_ns, next_read_ns;
+	uint64_t shared_read_ns;
+	uint64_t code_due_ns, shared_due_ns; /* when each may be reread */
 };
 
 static void clear_shared(void *element)
@@ -209,6 +211,19 @@ static int read_maps(struct process *process, bool with_code)
 	return 0;
 }
 
+static void reread_if_due(struct process *process, bool with_code, uint64_t *due_ns)
+{
+	uint64_t now_ns = clock_now_ns(), cpu_ns;
+
+	if (now_ns < *due_ns)
+		return;
+	cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+	process_live_tid(process);
+	read_maps(process, with_code);
+	cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+	*due_ns = now_ns + cpu_ns * REREAD_PAUSE_FACTOR;
+}
+
 int process_refresh(struct process *process, struct error *err)
 {
 	int ret;
@@ -227,7 +242,7 @@ int process_refresh(struct process *process, struct error *err)
 void process_exec(struct process *process, uint64_t time_ns)
 {
 	code_map_exec(process->code, time_ns);
-	process->shared_read_ns = process->next_read_ns = 0;
+	process->shared_read_ns = process->code_due_ns = process->shared_due_ns = 0;
 	update_identity(process);
 }
 
@@ -262,6 +277,15 @@ bool process_locate_code(struct process *process, uint64_t address, uint64_t tim
 	return code_map_is_anonymous(process->code, address, time_ns);
 }
 
+bool process_find_code(struct process *process, uint64_t address, uint64_t time_ns,
+		       struct location *location)
+{
+	if (process_locate_code(process, address, time_ns, location))
+		return true;
+	reread_if_due(process, true, &process->code_due_ns);
+	return process_locate_code(process, address, time_ns, location);
+}
+
 bool process_locate_data(struct process *process, uint64_t address, uint64_t time_ns,
 			 struct location *location)
 {
@@ -293,16 +317,9 @@ static uint64_t mix(uint64_t hash, uint64_t value)
 bool process_shared_id(struct process *process, uint64_t address, uint64_t *id, const char **path)
 {
 	const struct mapping *mapping = find_shared(process, address);
-	uint64_t now_ns = clock_now_ns();
 
-	if ((!mapping || now_ns - process->shared_read_ns > SHARED_LIFETIME_NS) &&
-	    now_ns >= process->next_read_ns) {
-		uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-
-		process_live_tid(process);
-		read_maps(process, false);
-		cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
-		process->next_read_ns = now_ns + cpu_ns * REREAD_PAUSE_FACTOR;
+	if (!mapping || clock_now_ns() - process->shared_read_ns > SHARED_LIFETIME_NS) {
+		reread_if_due(process, false, &process->shared_due_ns);
 		mapping = find_shared(process, address);
 	}
 	if (!mapping)

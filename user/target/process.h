@@ -60,6 +60,9 @@ uint32_t process_epoch(const struct process *process, uint64_t time_ns);
 /* False unless @address was executable at @time_ns. */
 bool process_locate_code(struct process *process, uint64_t address, uint64_t time_ns,
 			 struct location *location);
+/* The same, but rereads the mappings, at a bounded rate, if it knows of no code there. */
+bool process_find_code(struct process *process, uint64_t address, uint64_t time_ns,
+		       struct location *location);
 /* False unless @address was in the static storage of a mapped file at @time_ns. */
 bool process_locate_data(struct process *process, uint64_t address, uint64_t time_ns,
 			 struct location *location);
