@@ -73,8 +73,9 @@ struct holder {
 };
 
 struct lock_class {
-	uint32_t id;	  /* dense, from 0, and fixed while the analysis runs */
-	const char *name; /* unique within its process */
+	uint32_t id;	       /* dense, from 0, and fixed while the analysis runs */
+	const char *name;      /* unique within its process */
+	const char *base_name; /* without what makes it unique, so that it outlasts a rebuild */
 	enum lock_kind kind;
 	uint32_t pid; /* the first process seen with it */
 	bool is_static;
