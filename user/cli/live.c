@@ -39,7 +39,7 @@ static void note_stop(int signal, siginfo_t *info, void *context G_GNUC_UNUSED)
  * SIGPIPE and SIGXFSZ become failed writes through a handler: a launched command would inherit
  * SIG_IGN. What we inherited as ignored stays so, for nohup, except the SIGINT of a script's job.
  */
-static void catch_signals(void)
+static void catch_signals(const struct options *options)
 {
 	static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ };
 	struct sigaction action = { .sa_sigaction = note_stop,
@@ -51,6 +51,10 @@ static void catch_signals(void)
 		if (old.sa_handler != SIG_IGN || signals[i] == SIGINT)
 			sigaction(signals[i], &action, NULL);
 	}
+	/* Suspended inside a window, we would leave the probes on with nobody to keep the budget.
+	 */
+	if (!options->launch && options->overhead_percent > 0)
+		signal(SIGTSTP, SIG_IGN);
 }
 
 static struct capture_options capture_options_from(const struct options *options)
@@ -73,39 +77,47 @@ static struct capture_options capture_options_from(const struct options *options
 	return capture;
 }
 
-int live_start(const struct options *options, struct catalog *catalog,
-	       const struct event_sink *sink, struct live **out, struct error *err)
+static int start(struct live *live, struct catalog *catalog, struct error *err)
 {
-	struct live *live = g_new0(struct live, 1);
-	int result;
+	const struct options *options = live->options;
+	int result = capture_new(&live->capture_options, catalog, &live->capture, err);
 
-	live->options = options;
-	live->capture_options = capture_options_from(options);
-	live->sink = *sink;
-	result = capture_new(&live->capture_options, catalog, &live->capture, err);
-	catch_signals();
-	if (!result && options->output)
-		result = recorder_new(options->output, options->max_bytes, sink, &live->recorder,
-				      err);
-	if (live->recorder)
-		live->sink = recorder_sink(live->recorder);
-	if (!result)
-		result = capture_start(live->capture, &live->sink, err);
-	if (result) {
-		live_free(live);
+	if (result)
 		return result;
+	catch_signals(options);
+	if (options->output) {
+		result = recorder_new(options->output, options->max_bytes, &live->sink,
+				      &live->recorder, err);
+		if (result)
+			return result;
+		live->sink = recorder_sink(live->recorder);
 	}
+	result = capture_start(live->capture, &live->sink, err);
 	live->start_ns = clock_now_ns();
-	*out = live;
-	return 0;
+	return result;
 }
 
-void live_free(struct live *live)
+int live_run(const struct options *options,
+	     int (*body)(const struct options *options, struct live *live,
+			 struct renderer *renderer))
 {
-	g_clear_pointer(&live->capture, capture_free);
-	if (live->recorder)
-		recorder_close(live->recorder, NULL);
-	g_free(live);
+	struct catalog *catalog = catalog_new();
+	struct renderer *renderer = renderer_new(options, options->config, catalog);
+	struct live live = {
+		.options = options,
+		.capture_options = capture_options_from(options),
+		.sink = renderer_sink(renderer),
+	};
+	struct error err;
+	int status = start(&live, catalog, &err) ? console_fail(EXIT_FAILED, &err)
+						 : body(options, &live, renderer);
+
+	g_clear_pointer(&live.capture, capture_free);
+	if (live.recorder)
+		recorder_close(live.recorder, NULL);
+	renderer_free(renderer);
+	catalog_free(catalog);
+	return status;
 }
 
 uint64_t live_elapsed_ns(const struct live *live)

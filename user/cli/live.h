@@ -1,7 +1,7 @@
 /* A live trace as the options describe it, with its recording and the reasons for it to end. */
 #pragma once
 
-#include "cli/options.h"
+#include "cli/renderer.h"
 
 enum live_end {
 	LIVE_RUNNING,
@@ -15,10 +15,13 @@ enum live_end {
 
 struct live;
 
-/* Attaches or launches. A failure leaves the output file as it was. */
-int live_start(const struct options *options, struct catalog *catalog,
-	       const struct event_sink *sink, struct live **live, struct error *err);
-void live_free(struct live *live);
+/*
+ * Attaches or launches, then calls @body, whose exit status it gives. A failed start is reported,
+ * and leaves the output file as it was.
+ */
+int live_run(const struct options *options,
+	     int (*body)(const struct options *options, struct live *live,
+			 struct renderer *renderer));
 
 /* Does what is due, sleeping briefly. */
 enum live_end live_poll(struct live *live);

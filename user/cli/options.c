@@ -10,8 +10,12 @@
 
 const struct command commands[] = {
 	{ NULL, COMMAND_TRACE, trace_run, "TARGET", 0, 0, "trace, then print the report" },
+	{ "top", COMMAND_TOP, top_run, "TARGET", 0, 0, "a live view" },
 	{ "report", COMMAND_REPORT, report_run, "FILE...", 1, UINT_MAX,
 	  "analyse recordings, with no root and no binaries; several merge" },
+	{ "diff", COMMAND_DIFF, diff_run, "BEFORE AFTER", 2, 2, "what got better, worse or new" },
+	{ "completion", COMMAND_COMPLETION, completion_run, "SHELL", 1, 1,
+	  "print a completion script for bash, zsh or fish" },
 	{ 0 },
 };
 

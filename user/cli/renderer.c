@@ -10,6 +10,7 @@ struct renderer {
 	const struct options *options;
 	const struct format *format;
 	struct format_options format_options;
+	struct event_counts counts;
 	bool started;
 	void *state;	     /* the format's, once started */
 	struct spool *spool; /* holds intervals back until --top is known; else NULL */
@@ -122,6 +123,11 @@ static int renderer_events(void *context, const struct event *events, size_t cou
 {
 	struct renderer *renderer = context;
 
+	for (size_t i = 0; i < count; i++) {
+		renderer->counts.lock_calls +=
+			events[i].type == EVENT_ACQUIRE || events[i].type == EVENT_RELEASE;
+		renderer->counts.waits += events[i].type == EVENT_WAIT;
+	}
 	if (renderer->format->events)
 		renderer->format->events(renderer->state, events, count);
 	return renderer->analysis_sink.events(renderer->analysis_sink.context, events, count, err);
@@ -130,6 +136,16 @@ static int renderer_events(void *context, const struct event *events, size_t cou
 struct event_sink renderer_sink(struct renderer *renderer)
 {
 	return (struct event_sink){ renderer_begin, renderer_events, renderer };
+}
+
+const struct event_counts *renderer_counts(const struct renderer *renderer)
+{
+	return &renderer->counts;
+}
+
+const struct result *renderer_result(struct renderer *renderer)
+{
+	return renderer->started ? analysis_result(renderer->analysis) : NULL;
 }
 
 int renderer_finish(struct renderer *renderer)

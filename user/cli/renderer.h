@@ -3,6 +3,10 @@
 
 #include "cli/options.h"
 
+struct event_counts {
+	uint64_t lock_calls, waits;
+};
+
 struct renderer;
 
 /* Refuses to send a binary format to a terminal. */
@@ -16,6 +20,11 @@ void renderer_watch_deadlocks(struct renderer *renderer,
 			      void (*on_deadlock)(void *context, const struct finding *deadlock),
 			      void *context);
 struct event_sink renderer_sink(struct renderer *renderer);
+
+/* These keep counting as events come. */
+const struct event_counts *renderer_counts(const struct renderer *renderer);
+/* The result so far, valid until the next event; NULL before a trace has begun. */
+const struct result *renderer_result(struct renderer *renderer);
 
 /* Writes the report, if a trace began, and gives the exit status. */
 int renderer_finish(struct renderer *renderer);

@@ -14,8 +14,7 @@
 
 struct trace {
 	const struct options *options;
-	struct event_sink next;
-	uint64_t lock_calls, waits;
+	const struct event_counts *counts;
 	bool deadlocked;
 	bool progress_shown;
 };
@@ -39,7 +38,8 @@ static void show_progress(struct trace *trace, uint64_t elapsed_ns)
 		g_string_append_printf(line, " of %s",
 				       human_duration(trace->options->duration_ns).text);
 	g_string_append_printf(line, ", %s waits, %s lock calls. Ctrl-C reports now.",
-			       human_count(trace->waits).text, human_count(trace->lock_calls).text);
+			       human_count(trace->counts->waits).text,
+			       human_count(trace->counts->lock_calls).text);
 	fprintf(stderr, ERASE_LINE "%.*s", console_format(trace->options, stderr).columns - 1,
 		line->str);
 	trace->progress_shown = true;
@@ -62,28 +62,13 @@ static void announce_deadlock(void *context, const struct finding *deadlock)
 	trace->deadlocked = true;
 }
 
-static int trace_begin(void *context, const struct trace_info *info, struct error *err)
+/* Where there is no progress line. */
+static void announce_start(const struct options *options)
 {
-	struct trace *trace = context;
-	const struct options *options = trace->options;
-
 	if (options->launch && (options->verbose || isatty(STDERR_FILENO)))
 		console_say("tracing %s; Ctrl-C reports now", options->launch[0]);
 	else if (options->verbose && !wants_progress(options))
 		console_say("tracing");
-	return trace->next.begin(trace->next.context, info, err);
-}
-
-static int trace_events(void *context, const struct event *events, size_t count, struct error *err)
-{
-	struct trace *trace = context;
-
-	for (size_t i = 0; i < count; i++) {
-		trace->lock_calls +=
-			events[i].type == EVENT_ACQUIRE || events[i].type == EVENT_RELEASE;
-		trace->waits += events[i].type == EVENT_WAIT;
-	}
-	return trace->next.events(trace->next.context, events, count, err);
 }
 
 static enum live_end follow(struct trace *trace, struct live *live)
@@ -91,36 +76,38 @@ static enum live_end follow(struct trace *trace, struct live *live)
 	uint64_t progress_due_ns = 0;
 	enum live_end end;
 
+	announce_start(trace->options);
 	while ((end = live_poll(live)) == LIVE_RUNNING) {
 		uint64_t elapsed_ns = live_elapsed_ns(live);
 
 		if (trace->deadlocked && trace->options->launch)
 			break;
-		if (elapsed_ns >= progress_due_ns) {
+		if (elapsed_ns >= progress_due_ns && wants_progress(trace->options)) {
 			progress_due_ns = elapsed_ns + PROGRESS_PERIOD_NS;
-			if (wants_progress(trace->options))
-				show_progress(trace, elapsed_ns);
+			show_progress(trace, elapsed_ns);
 		}
 	}
 	erase_progress(trace);
 	return end;
 }
 
-static int trace_and_report(struct trace *trace, struct live *live, struct renderer *renderer)
+static int trace_and_report(const struct options *options, struct live *live,
+			    struct renderer *renderer)
 {
-	const char *command = trace->options->launch ? trace->options->launch[0] : NULL;
-	enum live_end end = follow(trace, live);
+	struct trace trace = { .options = options, .counts = renderer_counts(renderer) };
 	int failure, status, command_status = EXIT_DONE;
+	enum live_end end;
 	struct error err;
 	bool runs_on;
 
+	renderer_watch_deadlocks(renderer, announce_deadlock, &trace);
+	end = follow(&trace, live);
 	failure = live_stop(live, &err);
-	if (trace->deadlocked && command)
-		end = LIVE_DEADLOCK;
 	if (end == LIVE_MAX_SIZE)
-		console_say("the trace ended early: %s reached --max-size%s",
-			    trace->options->output,
-			    command ? "; the command runs on, untraced" : "");
+		console_say("the trace ended early: %s reached --max-size%s", options->output,
+			    options->launch ? "; the command runs on, untraced" : "");
+	if (trace.deadlocked && options->launch)
+		end = LIVE_DEADLOCK;
 	/* The report comes after a command's last words, unless those may be long in coming. */
 	runs_on = end == LIVE_MAX_SIZE || end == LIVE_FAILED;
 	if (!runs_on)
@@ -135,27 +122,9 @@ static int trace_and_report(struct trace *trace, struct live *live, struct rende
 
 int trace_run(const struct options *options)
 {
-	struct trace trace = { .options = options };
-	struct event_sink sink = { trace_begin, trace_events, &trace };
-	struct renderer *renderer;
-	struct catalog *catalog;
 	struct error err;
-	struct live *live;
-	int status;
 
 	if (renderer_check_output(options, &err))
 		return console_fail(EXIT_USAGE, &err);
-	catalog = catalog_new();
-	renderer = renderer_new(options, options->config, catalog);
-	renderer_watch_deadlocks(renderer, announce_deadlock, &trace);
-	trace.next = renderer_sink(renderer);
-	if (live_start(options, catalog, &sink, &live, &err)) {
-		status = console_fail(EXIT_FAILED, &err);
-	} else {
-		status = trace_and_report(&trace, live, renderer);
-		live_free(live);
-	}
-	renderer_free(renderer);
-	catalog_free(catalog);
-	return status;
+	return live_run(options, trace_and_report);
 }

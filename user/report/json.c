@@ -3,8 +3,9 @@
 
 #include <glib.h>
 
-#include "report/format.h"
 #include "report/text.h"
+
+#define SCHEMA 1
 
 static void put_lock_name(yajl_gen json, const char *key, const struct lock_class *lock)
 {
@@ -174,9 +175,8 @@ static void put_steps(yajl_gen json, const char *key, const struct step *steps, 
 	json_array_close(json);
 }
 
-void json_finding(yajl_gen json, const struct finding *finding)
+void json_finding_fields(yajl_gen json, const struct finding *finding)
 {
-	json_object_open(json, NULL);
 	json_string(json, "kind", finding_kind_name(finding->kind));
 	json_string(json, "severity", severity_name(finding->severity));
 	json_string(json, "reason", finding->reason);
@@ -188,18 +188,29 @@ void json_finding(yajl_gen json, const struct finding *finding)
 	json_array_close(json);
 	put_steps(json, "steps", finding->steps, finding->step_count);
 	put_steps(json, "stuck", finding->stuck, finding->stuck_count);
+}
+
+static void put_finding(yajl_gen json, const struct finding *finding)
+{
+	json_object_open(json, NULL);
+	json_finding_fields(json, finding);
 	json_object_close(json);
 }
 
-void json_edge(yajl_gen json, const struct order_edge *edge)
+void json_edge_fields(yajl_gen json, const struct order_edge *edge)
 {
-	json_object_open(json, NULL);
 	put_lock_name(json, "from", edge->from);
 	put_lock_name(json, "to", edge->to);
 	json_uint(json, "count", edge->count);
 	json_bool(json, "blocking", edge->blocking);
 	json_bool(json, "in_finding", edge->in_finding);
 	put_step(json, "example", &edge->example);
+}
+
+static void put_edge(yajl_gen json, const struct order_edge *edge)
+{
+	json_object_open(json, NULL);
+	json_edge_fields(json, edge);
 	json_object_close(json);
 }
 
@@ -248,31 +259,43 @@ static void put_notes(yajl_gen json, const struct result *result)
 	json_array_close(json);
 }
 
-static int json_finish(void *state, const struct result *result, struct error *err G_GNUC_UNUSED)
+yajl_gen json_report_open(const struct format_options *options)
 {
-	const struct format_options *options = state;
 	yajl_gen json =
 		json_writer_new(options->out, options->columns ? JSON_INDENTED : JSON_COMPACT);
 
 	json_object_open(json, NULL);
-	json_uint(json, "schema", JSON_SCHEMA);
+	json_uint(json, "schema", SCHEMA);
+	return json;
+}
+
+void json_report_close(yajl_gen json, const struct format_options *options)
+{
+	json_object_close(json);
+	yajl_gen_free(json);
+	if (!options->columns)
+		fputc('\n', options->out);
+}
+
+static int json_finish(void *state, const struct result *result, struct error *err G_GNUC_UNUSED)
+{
+	const struct format_options *options = state;
+	yajl_gen json = json_report_open(options);
+
 	JSON_LIST(json, "traces", result->trace_count, put_trace(json, &result->traces[i]));
 	json_coverage(json, "coverage", result);
 	put_notes(json, result);
 	JSON_LIST(json, "locks", result->lock_count, put_lock(json, result->locks[i]));
 	JSON_LIST(json, "contention", result->contention_count,
 		  put_contention(json, result->contention[i]));
-	JSON_LIST(json, "findings", result->finding_count, json_finding(json, result->findings[i]));
+	JSON_LIST(json, "findings", result->finding_count, put_finding(json, result->findings[i]));
 	JSON_LIST(json, "open_waits", result->open_wait_count,
 		  put_open_wait(json, &result->open_waits[i]));
 	JSON_LIST(json, "unclassified", result->unclassified_count,
 		  put_lock(json, result->unclassified[i]));
-	JSON_LIST(json, "edges", result->edge_count, json_edge(json, result->edges[i]));
+	JSON_LIST(json, "edges", result->edge_count, put_edge(json, result->edges[i]));
 	JSON_LIST(json, "spans", result->span_count, put_span(json, &result->spans[i]));
-	json_object_close(json);
-	yajl_gen_free(json);
-	if (!options->columns)
-		fputc('\n', options->out);
+	json_report_close(json, options);
 	return 0;
 }
 

@@ -1,9 +1,8 @@
 /* The parts of -f json that a diff writes too. */
 #pragma once
 
+#include "report/format.h"
 #include "report/json_writer.h"
-
-#define JSON_SCHEMA 1
 
 /* An array of @count items, each written by @put_item, in which i is its index. */
 #define JSON_LIST(json, key, count, put_item)                                                      \
@@ -14,6 +13,10 @@
 		json_array_close(json);                                                            \
 	} while (0)
 
+/* The outer object, with its schema. Indented on a terminal, else one line. */
+yajl_gen json_report_open(const struct format_options *options);
+void json_report_close(yajl_gen json, const struct format_options *options);
+
 void json_coverage(yajl_gen json, const char *key, const struct result *result);
-void json_finding(yajl_gen json, const struct finding *finding);
-void json_edge(yajl_gen json, const struct order_edge *edge);
+void json_finding_fields(yajl_gen json, const struct finding *finding);
+void json_edge_fields(yajl_gen json, const struct order_edge *edge);

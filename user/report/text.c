@@ -6,6 +6,11 @@
 
 #define MAX_CAVEATS 5
 
+uint64_t measured_ns(const struct coverage *coverage)
+{
+	return MAX(coverage->duration_ns - coverage->disturbed_ns, 1);
+}
+
 char *text_subject(const struct result *result)
 {
 	const struct coverage *all = &result->coverage;
@@ -128,7 +133,7 @@ char **text_caveats(const struct result *result)
 	return (char **)g_ptr_array_free(caveats, FALSE);
 }
 
-static void print_caveats(struct page *page, const struct result *result)
+void text_print_caveats(struct page *page, const struct result *result)
 {
 	g_auto(GStrv) caveats = text_caveats(result);
 	size_t count = g_strv_length(caveats);
@@ -165,22 +170,28 @@ static void print_filter(struct page *page, const struct filter *filter)
 		page_line(page, 0, "Narrowed to%s.", text->str + 1);
 }
 
+void text_print_subject(struct page *page, const struct result *result)
+{
+	g_autofree char *subject = text_subject(result);
+	g_autofree char *coverage = text_coverage(result);
+
+	page_line(page, 0, "%s%s%s %s", page_ink(page, INK_STRONG), subject,
+		  page_ink(page, INK_PLAIN), coverage);
+}
+
 static int text_finish(void *state, const struct result *result, struct error *err G_GNUC_UNUSED)
 {
 	const struct format_options *options = state;
 	struct page page = page_start(options);
-	g_autofree char *subject = text_subject(result);
-	g_autofree char *coverage = text_coverage(result);
 
-	page_line(&page, 0, "%s%s%s %s", page_ink(&page, INK_STRONG), subject,
-		  page_ink(&page, INK_PLAIN), coverage);
+	text_print_subject(&page, result);
 	print_filter(&page, &options->filter);
 	text_print_findings(&page, result);
-	text_print_open_waits(&page, result);
+	text_print_open_waits(&page, result, NULL);
 	text_print_locks(&page, result, options->filter.top);
 	text_print_spans(&page, result);
 	text_print_unclassified(&page, result);
-	print_caveats(&page, result);
+	text_print_caveats(&page, result);
 	return 0;
 }
 

@@ -3,6 +3,10 @@
 
 #include "analysis/result.h"
 
+bool finding_is_cycle(const struct finding *finding);
+/* The time in which wait_ns was gathered; at least 1. */
+uint64_t measured_ns(const struct coverage *coverage);
+
 /* "possible deadlock: accounts_lock -> audit_lock -> accounts_lock" */
 char *text_finding_title(const struct finding *finding);
 /* Why it has its severity, or the rule that it breaks; NULL if the title says it all. */

@@ -52,7 +52,7 @@ static const struct {
 	[SEVERITY_NOTE] = { "NOTE", INK_STRONG, 0, 0 },
 };
 
-static bool is_cycle(const struct finding *finding)
+bool finding_is_cycle(const struct finding *finding)
 {
 	return finding->kind == FINDING_DEADLOCK || finding->kind == FINDING_ORDER_CYCLE;
 }
@@ -62,8 +62,8 @@ char *text_finding_title(const struct finding *finding)
 	bool harmless = finding->kind == FINDING_ORDER_CYCLE && finding->severity == SEVERITY_NOTE;
 	GString *title =
 		g_string_new(harmless ? "order inversion" : kind_words[finding->kind].title);
-	bool closes = is_cycle(finding) && g_strcmp0(finding->reason, "dead-owner") != 0;
-	bool ordered = is_cycle(finding) || finding->kind == FINDING_HIERARCHY;
+	bool closes = finding_is_cycle(finding) && g_strcmp0(finding->reason, "dead-owner") != 0;
+	bool ordered = finding_is_cycle(finding) || finding->kind == FINDING_HIERARCHY;
 	size_t count = finding->lock_count;
 
 	for (size_t i = 0; count && i < count + closes; i++) {
@@ -286,7 +286,7 @@ void text_print_evidence(struct page *page, const struct finding *finding)
 		print_stuck(page, finding);
 }
 
-static void print_title(struct page *page, const struct finding *finding)
+void text_print_severity_and_title(struct page *page, const struct finding *finding)
 {
 	text_print_finding_title(page, finding, severities[finding->severity].label,
 				 severities[finding->severity].ink);
@@ -295,7 +295,7 @@ static void print_title(struct page *page, const struct finding *finding)
 void text_print_finding(struct page *page, const struct finding *finding)
 {
 	page_gap(page);
-	print_title(page, finding);
+	text_print_severity_and_title(page, finding);
 	text_print_evidence(page, finding);
 	page_gap(page);
 }
@@ -347,7 +347,7 @@ void text_print_findings(struct page *page, const struct result *result)
 		if (page->verbose || rank < severities[finding->severity].in_full)
 			text_print_finding(page, finding);
 		else if (rank < severities[finding->severity].as_title)
-			print_title(page, finding);
+			text_print_severity_and_title(page, finding);
 		else
 			hidden[finding->severity][finding->kind]++;
 	}

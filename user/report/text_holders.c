@@ -13,7 +13,7 @@ static bool has_code(const struct holder *holder)
 	return holder->holder_site == HOLDER_ACQUIRE || holder->holder_site == HOLDER_RELEASE;
 }
 
-static const struct holder *main_holder(const struct lock_class *lock)
+const struct holder *text_main_holder(const struct lock_class *lock)
 {
 	for (size_t i = 0; i < lock->holder_count; i++)
 		if (has_code(&lock->holders[i]))
@@ -91,7 +91,7 @@ static void print_cause(struct page *page, const struct lock_class *lock,
 
 		lock = holder->activity.blocked_on;
 		if (!lock || !matters(holder->activity.blocked_on_ns, holder->wait_ns) ||
-		    g_ptr_array_find(chain, lock, NULL) || !(holder = main_holder(lock)))
+		    g_ptr_array_find(chain, lock, NULL) || !(holder = text_main_holder(lock)))
 			return;
 		name = text_lock_name(page, lock);
 		lead = g_strdup_printf("%s was held by  ", name);
@@ -176,7 +176,7 @@ static void print_holder(struct page *page, const struct lock_class *lock,
 void text_print_holders(struct page *page, const struct lock_class *lock, size_t max_holders)
 {
 	/* The code that is most to blame is always named, however small its share. */
-	const struct holder *culprit = main_holder(lock);
+	const struct holder *culprit = text_main_holder(lock);
 
 	page_gap(page);
 	for (size_t i = 0; i < lock->holder_count; i++) {

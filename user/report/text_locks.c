@@ -1,6 +1,7 @@
 /* The tables of the text report: locks, open waits, spans and unclassified futexes. */
 #include "base/clock.h"
 #include "report/names.h"
+#include "report/text.h"
 #include "report/text_parts.h"
 
 /* What a first screen has room for. */
@@ -12,18 +13,6 @@
 #define MIN_EXPLAINED_SHARE 0.15
 /* A busy lock always has waiters; only a long wait is news. */
 #define MIN_OPEN_WAIT_NS (250 * NS_PER_MS)
-
-static size_t rows_shown(const struct page *page, size_t count, size_t limit)
-{
-	return page->verbose ? count : MIN(count, limit);
-}
-
-static void print_rest(struct page *page, int indent, size_t count)
-{
-	if (count)
-		page_line(page, indent, "%sand %s more (-v shows all)%s", page_ink(page, INK_FAINT),
-			  human_count(count).text, page_ink(page, INK_PLAIN));
-}
 
 static void add_duration(struct table *table, bool known, uint64_t ns)
 {
@@ -41,17 +30,6 @@ static void add_site(struct table *table, struct site site)
 	g_autofree char *label = frame ? frame_label(frame) : NULL;
 
 	table_take(table, label ? name_brief(label) : NULL);
-}
-
-static void add_lock(struct table *table, const struct lock_class *lock)
-{
-	g_autofree char *name = name_brief(lock->name);
-
-	if (lock->instances > 1)
-		table_take(table,
-			   g_strdup_printf("%s (%s)", name, human_count(lock->instances).text));
-	else
-		table_add(table, name);
 }
 
 static bool all_mutexes(const struct lock_class **locks, size_t count)
@@ -86,7 +64,7 @@ static void print_lock_table(struct page *page, const struct lock_class **locks,
 		const struct distribution *waits = &lock->waits, *holds = &lock->holds;
 		bool waited = waits->total_ns > 0;
 
-		add_lock(table, lock);
+		table_take(table, text_lock_label(lock));
 		table_add(table, with_kind ? lock_kind_name(lock->kind) : NULL);
 		add_duration(table, waited, waits->total_ns);
 		table_add(table, waited ? human_share(waits->total_ns, total_ns).text : NULL);
@@ -181,7 +159,7 @@ static void print_group(struct page *page, const struct group *group, uint64_t t
 			size_t max_rows)
 {
 	const struct lock_class **locks = (const struct lock_class **)group->locks->pdata;
-	size_t shown = rows_shown(page, group->locks->len, max_rows);
+	size_t shown = page_rows(page, group->locks->len, max_rows);
 
 	if (!group->wait_ns)
 		g_ptr_array_sort(group->locks, most_held_first);
@@ -196,8 +174,8 @@ static void print_group(struct page *page, const struct group *group, uint64_t t
 			  page_ink(page, INK_FAINT), human_count(group->locks->len - shown).text,
 			  page_ink(page, INK_PLAIN));
 	else
-		print_rest(page, 0, group->locks->len - shown);
-	for (size_t i = 0; i < rows_shown(page, shown, MAX_EXPLAINED); i++) {
+		page_rest(page, 0, group->locks->len - shown);
+	for (size_t i = 0; i < page_rows(page, shown, MAX_EXPLAINED); i++) {
 		uint64_t wait_ns = locks[i]->waits.total_ns;
 
 		if (page->verbose || i == 0 || wait_ns >= MIN_EXPLAINED_SHARE * total_ns)
@@ -208,8 +186,7 @@ static void print_group(struct page *page, const struct group *group, uint64_t t
 /* Says whether the waiting is much or little, which the table's shares do not. */
 static void print_total(struct page *page, const struct result *result, uint64_t total_ns)
 {
-	double waiting = (double)total_ns /
-			 MAX(result->coverage.duration_ns - result->coverage.disturbed_ns, 1);
+	double waiting = (double)total_ns / measured_ns(&result->coverage);
 
 	page_gap(page);
 	if (result->traces[0].source == TRACE_MONO)
@@ -232,7 +209,7 @@ static void print_total(struct page *page, const struct result *result, uint64_t
 void text_print_locks(struct page *page, const struct result *result, bool all_rows)
 {
 	g_autoptr(GPtrArray) groups = group_locks(result);
-	size_t shown = all_rows ? groups->len : rows_shown(page, groups->len, MAX_PROCESSES);
+	size_t shown = all_rows ? groups->len : page_rows(page, groups->len, MAX_PROCESSES);
 	size_t max_rows = all_rows ? SIZE_MAX : groups->len > 1 ? MAX_MINOR_ROWS : MAX_ROWS;
 	uint64_t total_ns = result->wait_ns;
 
@@ -246,7 +223,8 @@ void text_print_locks(struct page *page, const struct result *result, bool all_r
 			  groups->len - shown);
 }
 
-void text_print_open_waits(struct page *page, const struct result *result)
+void text_print_open_waits(struct page *page, const struct result *result,
+			   const struct lock_class *only)
 {
 	static const struct column columns[] = {
 		{ "THREAD", .is_name = true },
@@ -264,10 +242,10 @@ void text_print_open_waits(struct page *page, const struct result *result)
 		const struct open_wait *wait = &result->open_waits[i];
 		g_autofree char *owner = thread_label(&wait->owner);
 
-		if (wait->lock->kind == LOCK_FUTEX ||
+		if (wait->lock->kind == LOCK_FUTEX || (only && wait->lock != only) ||
 		    (wait->wait_ns < MIN_OPEN_WAIT_NS && !wait->older_than_trace && !page->verbose))
 			continue;
-		if (rows_shown(page, ++count, MAX_ROWS) == shown)
+		if (page_rows(page, ++count, MAX_ROWS) == shown)
 			continue;
 		shown++;
 		table_take(table, thread_label(&wait->thread));
@@ -284,17 +262,17 @@ void text_print_open_waits(struct page *page, const struct result *result)
 	if (!count)
 		return;
 	page_gap(page);
-	page_line(page, 0, "%s%s %s%s still waiting at the end:%s", page_ink(page, INK_WARNING),
+	page_line(page, 0, "%s%s %s%s still waiting:%s", page_ink(page, INK_WARNING),
 		  COUNTED(count, "thread"), page_ink(page, INK_PLAIN));
 	table_print(table, page, 2);
-	print_rest(page, 2, count - shown);
+	page_rest(page, 2, count - shown);
 }
 
 static char *span_waits_text(const struct page *page, const struct span *span)
 {
 	GString *text = g_string_new(NULL);
 
-	for (size_t i = 0; i < rows_shown(page, span->wait_count, MAX_MINOR_ROWS); i++) {
+	for (size_t i = 0; i < page_rows(page, span->wait_count, MAX_MINOR_ROWS); i++) {
 		g_autofree char *name = name_brief(span->waits[i].lock->name);
 
 		g_string_append_printf(
@@ -317,7 +295,7 @@ void text_print_spans(struct page *page, const struct result *result)
 		{ "SHARE OF TIME, BY LOCK", .is_name = true, .spare = 1 },
 	};
 	g_autoptr(table_t) table = table_new(columns, G_N_ELEMENTS(columns));
-	size_t shown = rows_shown(page, result->span_count, MAX_ROWS);
+	size_t shown = page_rows(page, result->span_count, MAX_ROWS);
 
 	for (size_t i = 0; i < shown; i++) {
 		const struct span *span = &result->spans[i];
@@ -334,7 +312,7 @@ void text_print_spans(struct page *page, const struct result *result)
 	}
 	page_gap(page);
 	table_print(table, page, 0);
-	print_rest(page, 0, result->span_count - shown);
+	page_rest(page, 0, result->span_count - shown);
 }
 
 void text_print_unclassified(struct page *page, const struct result *result)
@@ -347,14 +325,14 @@ void text_print_unclassified(struct page *page, const struct result *result)
 		{ "WOKEN BY", .is_name = true, .spare = 2 },
 	};
 	g_autoptr(table_t) table = table_new(columns, G_N_ELEMENTS(columns));
-	size_t shown = rows_shown(page, result->unclassified_count, MAX_MINOR_ROWS);
+	size_t shown = page_rows(page, result->unclassified_count, MAX_MINOR_ROWS);
 
 	if (!shown)
 		return;
 	for (size_t i = 0; i < shown; i++) {
 		const struct lock_class *futex = result->unclassified[i];
 
-		add_lock(table, futex);
+		table_take(table, text_lock_label(futex));
 		add_duration(table, true, futex->waits.total_ns);
 		add_count(table, futex->waits.count);
 		add_duration(table, true, futex->waits.max_ns);
@@ -365,7 +343,7 @@ void text_print_unclassified(struct page *page, const struct result *result)
 		page, 0,
 		"Unclassified futex waits, each a lock or just idle waiting, and not counted above:");
 	table_print(table, page, 2);
-	print_rest(page, 2, result->unclassified_count - shown);
+	page_rest(page, 2, result->unclassified_count - shown);
 	for (size_t i = 0; page->verbose && i < shown; i++)
 		text_print_holders(page, result->unclassified[i], MAX_HOLDERS);
 }

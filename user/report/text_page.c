@@ -12,6 +12,12 @@
 #define MIN_NAME_WIDTH 8
 #define MAX_TABLE_COLUMNS 12
 
+static const char *const escapes[] = {
+	[INK_PLAIN] = "\033[0m", [INK_STRONG] = "\033[1m",   [INK_FAINT] = "\033[2m",
+	[INK_LOCK] = "\033[36m", [INK_ERROR] = "\033[1;31m", [INK_WARNING] = "\033[1;33m",
+	[INK_GOOD] = "\033[32m",
+};
+
 struct page page_start(const struct format_options *options)
 {
 	return (struct page){
@@ -25,26 +31,22 @@ struct page page_start(const struct format_options *options)
 
 const char *page_ink(const struct page *page, enum ink ink)
 {
-	static const char *const escapes[] = {
-		[INK_PLAIN] = "\033[0m", [INK_STRONG] = "\033[1m",   [INK_FAINT] = "\033[2m",
-		[INK_LOCK] = "\033[36m", [INK_ERROR] = "\033[1;31m", [INK_WARNING] = "\033[1;33m",
-		[INK_GOOD] = "\033[32m",
-	};
-
 	return page->colour ? escapes[ink] : "";
 }
 
-/* Steps over one character or one escape, and gives its width. */
-static int advance(const char **text)
+int page_advance(const char **text, enum ink *ink)
 {
 	const char *start = *text;
 
-	if (*start == '\033') {
-		*text = strchr(start, 'm') + 1;
-		return 0;
+	if (*start != '\033') {
+		*text = g_utf8_next_char(start);
+		return character_width(start);
 	}
-	*text = g_utf8_next_char(start);
-	return character_width(start);
+	*text = strchr(start, 'm') + 1;
+	for (size_t i = 0; ink && i < G_N_ELEMENTS(escapes); i++)
+		if (g_str_has_prefix(start, escapes[i]))
+			*ink = i;
+	return 0;
 }
 
 int page_width(const char *text)
@@ -52,7 +54,7 @@ int page_width(const char *text)
 	int width = 0;
 
 	while (*text)
-		width += advance(&text);
+		width += page_advance(&text, NULL);
 	return width;
 }
 
@@ -78,7 +80,7 @@ static const char *line_end(const char *text, int room)
 
 		if (*here == ' ' && here > start && here[-1] != ' ')
 			space = here;
-		room -= advance(&text);
+		room -= page_advance(&text, NULL);
 		if (room < 0 && here > start)
 			return space ? space : here;
 	}
@@ -109,6 +111,18 @@ void page_line(struct page *page, int indent, const char *format, ...)
 	va_end(args);
 	begin_line(page, indent);
 	put_wrapped(page, indent, indent ? indent + GUTTER : 0, text);
+}
+
+size_t page_rows(const struct page *page, size_t count, size_t limit)
+{
+	return page->verbose ? count : MIN(count, limit);
+}
+
+void page_rest(struct page *page, int indent, size_t count)
+{
+	if (count)
+		page_line(page, indent, "%sand %s more (-v shows all)%s", page_ink(page, INK_FAINT),
+			  human_count(count).text, page_ink(page, INK_PLAIN));
 }
 
 void page_entry(struct page *page, const char *term, int term_width, const char *meaning)

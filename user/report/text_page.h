@@ -31,12 +31,18 @@ struct page page_start(const struct format_options *options);
 
 /* The escape that switches to @ink; empty without colour. */
 const char *page_ink(const struct page *page, enum ink ink);
+/* Steps over a character or an escape, and gives its width. An escape sets @ink, if not NULL. */
+int page_advance(const char **text, enum ink *ink);
 /* The columns that @text takes, escapes aside. */
 int page_width(const char *text);
 
 /* A blank line before whatever comes next, if anything does. */
 void page_gap(struct page *page);
 void page_line(struct page *page, int indent, const char *format, ...) G_GNUC_PRINTF(3, 4);
+/* How many of @count rows to show: all if the page is verbose, else at most @limit. */
+size_t page_rows(const struct page *page, size_t count, size_t limit);
+/* Says that @count rows were left out, if any were. */
+void page_rest(struct page *page, int indent, size_t count);
 /* An item of a list: @term in a column of @term_width, with @meaning beside it. */
 void page_entry(struct page *page, const char *term, int term_width, const char *meaning);
 

@@ -93,3 +93,12 @@ char *text_lock_name(const struct page *page, const struct lock_class *lock)
 
 	return g_strconcat(page_ink(page, INK_LOCK), name, page_ink(page, INK_PLAIN), NULL);
 }
+
+char *text_lock_label(const struct lock_class *lock)
+{
+	g_autofree char *name = name_brief(lock->name);
+
+	if (lock->instances > 1)
+		return g_strdup_printf("%s (%s)", name, human_count(lock->instances).text);
+	return g_steal_pointer(&name);
+}
