@@ -15,8 +15,6 @@
 /* Each costs the reading of a unit. With more namesakes than this, the address tells them apart. */
 #define MAX_NAMESAKES 32
 
-const struct symbol *objfile_variables(struct objfile *file, size_t *count);
-
 enum clash {
 	CLASH_NONE,
 	CLASH_OF_NAMES,
