@@ -1,0 +1,254 @@
+/*
+ * Sleeping waits, from the scheduler's hooks: who slept on which futex, who woke it, and what the
+ * waker had been doing off CPU meanwhile.
+ *
+ * While waits are few, each is announced as it begins. In a storm the loader raises a threshold.
+ * A wait then costs a few stores until it is woken, and one shorter than the threshold is logged
+ * with probability duration / threshold and the inverse as its weight. The waker shares the
+ * waiter's memory, so it can take the waiter's stack then, for the logged waits alone.
+ */
+#pragma once
+
+#include "stacks.h"
+
+#define SYS_FUTEX 202
+#define SYS_RESTART_SYSCALL 219
+
+#define FUTEX_PRIVATE 128
+#define FUTEX_COMMAND(op) ((op)&31)
+/* WAIT, LOCK_PI, WAIT_BITSET, WAIT_REQUEUE_PI and LOCK_PI2; the other commands wake. */
+#define FUTEX_WAIT_COMMANDS (1 << 0 | 1 << 6 | 1 << 9 | 1 << 11 | 1 << 13)
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct walker);
+} cpu_walker SEC(".maps");
+
+static __always_inline struct pt_regs *task_regs(struct task_struct *task)
+{
+	return (struct pt_regs *)bpf_task_pt_regs(task);
+}
+
+/* The system call that @task is in. A futex wait goes on as restart_syscall after a stop. */
+static __always_inline long task_syscall(struct task_struct *task, struct pt_regs *regs)
+{
+	long number = (long)regs->orig_ax;
+
+	if (number < 0 || (long)regs->ax != -ENOSYS)
+		return SLEEP_NO_SYSCALL;
+	if (number == SYS_RESTART_SYSCALL &&
+	    (__u64)BPF_CORE_READ(task, restart_block.futex.uaddr) == regs->di &&
+	    BPF_CORE_READ(task, restart_block.futex.val) == (__u32)regs->dx)
+		return SYS_FUTEX;
+	return number;
+}
+
+static __always_inline bool futex_op_waits(__u64 op)
+{
+	return FUTEX_WAIT_COMMANDS >> FUTEX_COMMAND(op) & 1;
+}
+
+static __always_inline void regs_fill(struct unwind_regs *unwind, struct pt_regs *regs)
+{
+	/* After a fault, ip is an instruction that has not run, not the one after a call. */
+	unwind->pc = regs->ip + ((long)regs->orig_ax < 0);
+	unwind->sp = regs->sp;
+	unwind->bp = regs->bp;
+	unwind->bp_at = 0;
+}
+
+/* The user stack of @task, which must be in the kernel and share the current task's memory. */
+static __always_inline __u64 task_stack(struct thread *thread, struct task_struct *task)
+{
+	__u32 zero = 0;
+	struct walker *walker = bpf_map_lookup_elem(&cpu_walker, &zero);
+
+	if (!walker)
+		return 0;
+	walker_bind(walker, task);
+	walker_reset(walker, &thread->id);
+	regs_fill(&walker->regs, task_regs(task));
+	return stack_capture(walker);
+}
+
+/* True with probability @duration_ns / @threshold_ns, and always from the threshold up. */
+static __always_inline bool sample_by_duration(__u64 duration_ns, __u64 threshold_ns)
+{
+	return duration_ns >= threshold_ns ||
+	       (bpf_get_prandom_u32() * threshold_ns >> 32) < duration_ns;
+}
+
+static __always_inline void wait_send(void *ctx, struct thread *thread, enum wire_type type)
+{
+	header_fill(&thread->wait.header, type, &thread->id);
+	if (!event_send(ctx, &thread->wait, sizeof(thread->wait)))
+		count_loss(1, bpf_ktime_get_ns());
+}
+
+/* Sends the running thread's recent sleeps, if any ended after @since_ns. */
+static __always_inline void off_cpu_send(void *ctx, struct thread *thread, __u64 since_ns)
+{
+	struct wire_off_cpu *recent = &thread->recent;
+	__u32 count = thread->sleep_count, news = count - thread->sleeps_sent;
+
+	if (!news || recent->sleeps[(count - 1) % RECENT_SLEEPS].end_ns <= since_ns)
+		return;
+	header_fill(&recent->header, WIRE_OFF_CPU, &thread->id);
+	recent->header.count = news < RECENT_SLEEPS ? news : RECENT_SLEEPS;
+	recent->header.seq = count - recent->header.count;
+	recent->since_ns = since_ns;
+	thread->sleeps_sent = count;
+	if (!event_send(ctx, recent, sizeof(*recent)))
+		count_loss(1, bpf_ktime_get_ns());
+}
+
+/* Notes that @task is off CPU from @now, in the scheduler's @state. */
+static __always_inline void sleep_note(struct thread *thread, struct task_struct *task, __u32 state,
+				       __u64 now)
+{
+	struct wire_wait *wait = &thread->wait;
+	struct pt_regs *regs;
+
+	wait->sleep = (struct wire_sleep){ .start_ns = now, .syscall = SLEEP_PREEMPTED };
+	wait->flags = 0;
+	if (!state)
+		return;
+	regs = task_regs(task);
+	wait->sleep.syscall = task_syscall(task, regs);
+	if (wait->sleep.syscall != SYS_FUTEX || !(state & TASK_INTERRUPTIBLE) ||
+	    !futex_op_waits(regs->si))
+		return;
+	wait->sleep.futex = regs->di;
+	wait->sleep.futex_op = regs->si;
+	wait->sleep.futex_value = regs->dx;
+	wait->flags = regs->r10 ? WAIT_TIMED : 0;
+	wait->weight = WAIT_WEIGHT_ONE;
+	wait->waker_stack = 0;
+	wait->waker_pid = 0;
+	wait->waker_tid = 0;
+}
+
+static __always_inline void sleep_begin(void *ctx, struct thread *thread, struct task_struct *task,
+					__u32 state, __u64 now)
+{
+	struct wire_wait *wait = &thread->wait;
+	struct cpu_stats *cpu;
+	struct pt_regs *regs;
+	__u32 site;
+
+	sleep_note(thread, task, state, now);
+	if (!state)
+		return;
+	if (wait->sleep.futex) {
+		bool announce = !controls.wait_threshold_ns;
+
+		bpf_probe_read_user(wait->words, sizeof(wait->words), (void *)wait->sleep.futex);
+		/* A timer or another process may end it, and neither can read this stack. */
+		if (announce || wait->flags & WAIT_TIMED || !(wait->sleep.futex_op & FUTEX_PRIVATE))
+			wait->sleep.stack = task_stack(thread, task);
+		if (announce) {
+			wait_send(ctx, thread, WIRE_WAIT_BEGIN);
+			wait->flags |= WAIT_ANNOUNCED;
+		}
+		return;
+	}
+
+	/* The stack matters if the sleep is long. The last one from the same place is our guess. */
+	regs = task_regs(task);
+	site = mix(regs->ip, regs->sp) % SLEEP_SITES;
+	thread->site = site;
+	if (thread->site_us[site] &&
+	    !sample_by_duration(thread->site_us[site] * 1024ULL, controls.sleep_threshold_ns))
+		return;
+	wait->sleep.stack = task_stack(thread, task);
+	cpu = this_cpu_stats();
+	if (cpu)
+		cpu->sleeps_unwound++;
+}
+
+/* Decides whether a wait that has lasted until @now is logged, and with what weight. */
+static __always_inline bool wait_choose(struct thread *thread, __u64 now)
+{
+	struct wire_wait *wait = &thread->wait;
+	/* It will also wait for a CPU, probably as long as last time. */
+	__u64 duration_ns = now - wait->sleep.start_ns + thread->run_delay_ns + 1;
+	__u64 threshold_ns = controls.wait_threshold_ns;
+	struct cpu_stats *cpu;
+
+	if (!(wait->flags & WAIT_ANNOUNCED) && duration_ns < threshold_ns) {
+		if (!sample_by_duration(duration_ns, threshold_ns))
+			return false;
+		wait->weight = threshold_ns * WAIT_WEIGHT_ONE / duration_ns;
+	}
+	wait->flags |= WAIT_LOGGED;
+	cpu = this_cpu_stats();
+	if (cpu)
+		cpu->waits_logged++;
+	return true;
+}
+
+/* Whether the current task is in a futex call that wakes @sleep, and not merely interrupted. */
+static __always_inline bool wakes_futex(struct task_struct *current, struct task_struct *sleeper,
+					const struct wire_sleep *sleep)
+{
+	struct pt_regs *regs = task_regs(current);
+
+	if (!current->mm || task_syscall(current, regs) != SYS_FUTEX || futex_op_waits(regs->si))
+		return false;
+	if (current->tgid == sleeper->tgid)
+		return regs->di == sleep->futex;
+	/* Another process has the futex at an address of its own, but at the same place in a page.
+	 */
+	return !((sleep->futex_op | regs->si) & FUTEX_PRIVATE) &&
+	       (regs->di ^ sleep->futex) % PAGE_SIZE == 0;
+}
+
+static __always_inline void sleep_wake(void *ctx, struct thread *thread, struct task_struct *task)
+{
+	struct wire_wait *wait = &thread->wait;
+	struct task_struct *current;
+	struct thread *waker;
+
+	if (!wait->sleep.start_ns || wait->sleep.woke_ns || wait->sleep.syscall == SLEEP_PREEMPTED)
+		return;
+	wait->sleep.woke_ns = bpf_ktime_get_ns();
+	if (!wait->sleep.futex || !wait_choose(thread, wait->sleep.woke_ns))
+		return;
+
+	current = bpf_get_current_task_btf();
+	if (!wait->sleep.stack && current->tgid == task->tgid)
+		wait->sleep.stack = task_stack(thread, task);
+	if (!wakes_futex(current, task, &wait->sleep))
+		return;
+	wait->flags |= WAIT_WOKEN;
+	waker = thread_find(current->pid);
+	if (!waker)
+		return;
+	wait->waker_pid = waker->id.pid;
+	wait->waker_tid = waker->id.tid;
+	wait->waker_stack = task_stack(waker, current);
+	off_cpu_send(ctx, waker, wait->sleep.start_ns);
+}
+
+static __always_inline void sleep_end(void *ctx, struct thread *thread, __u64 now)
+{
+	struct wire_sleep *sleep = &thread->wait.sleep;
+
+	if (!sleep->start_ns)
+		return;
+	sleep->end_ns = now;
+	if (sleep->woke_ns)
+		thread->run_delay_ns = now - sleep->woke_ns;
+	else /* preempted, or woken before it was off the CPU */
+		sleep->woke_ns = sleep->start_ns;
+
+	if (thread->wait.flags & (WAIT_ANNOUNCED | WAIT_LOGGED))
+		wait_send(ctx, thread, WIRE_WAIT);
+	if (!sleep->futex && sleep->syscall != SLEEP_PREEMPTED)
+		thread->site_us[thread->site % SLEEP_SITES] =
+			(sleep->woke_ns - sleep->start_ns) / 1024 | 1;
+	thread->recent.sleeps[thread->sleep_count++ % RECENT_SLEEPS] = *sleep;
+	sleep->start_ns = 0;
+}

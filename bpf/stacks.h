@@ -1,0 +1,203 @@
+/*
+ * Whole stacks without frame pointers.
+ *
+ * The walk follows unwind rules that the loader has cached, one for each return address. If all are
+ * there, the frames are hashed into an id and sent only the first time. If one is missing, a copy
+ * of the rest of the stack goes to the loader, which finishes the walk and fills the cache.
+ */
+#pragma once
+
+#include "threads.h"
+#include "unwind_step.h"
+
+#define PAGE_SIZE 4096
+#define WINDOW_BYTES 1024
+#define SENT_STACK_BITS 17
+/* A sample comes in one of a few sizes, because a ring reservation's size must be a constant. */
+#define SAMPLE_SMALL (2 * PAGE_SIZE)
+#define SAMPLE_MEDIUM (6 * PAGE_SIZE)
+#define SAMPLE_LARGE (16 * PAGE_SIZE)
+
+struct walker {
+	struct unwind_regs regs;
+	__u64 space;
+	__u64 hash;
+	__u64 stack_tops[2]; /* where the stack ends, if it is a thread's or if it is the first */
+	/* A piece of the stack: one bulk read costs about as much as two reads of a word. */
+	__u64 window_start;
+	__u64 window_size;
+	__u8 window[WINDOW_BYTES];
+	struct wire_stack stack;
+};
+
+/* By rule_set_index(). Written by the loader, which evicts at random from a full set. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1 << RULE_SET_BITS);
+	__type(key, __u32);
+	__type(value, struct rule_set);
+} rules SEC(".maps");
+
+/* The ids that the loader has, by their low bits. A collision only sends a stack again. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1 << SENT_STACK_BITS);
+	__type(key, __u32);
+	__type(value, __u64);
+} sent_stacks SEC(".maps");
+
+static __always_inline bool unwind_read(void *memory, __u64 address, __u64 *word)
+{
+	struct walker *walker = memory;
+	__u64 offset = address - walker->window_start, size;
+
+	if (offset >= walker->window_size) {
+		/* Never across a page: the next may be absent, and a fault is slow. */
+		size = PAGE_SIZE - address % PAGE_SIZE;
+		if (size > WINDOW_BYTES)
+			size = WINDOW_BYTES;
+		if (address % 8 || bpf_probe_read_user(walker->window, size, (void *)address))
+			return false;
+		walker->window_start = address;
+		walker->window_size = size;
+		offset = 0;
+	}
+	*word = *(__u64 *)&walker->window[offset & (WINDOW_BYTES - 8)];
+	return true;
+}
+
+static __always_inline bool rule_find(__u64 key, union rule_word *found)
+{
+	__u32 index = rule_set_index(key);
+	volatile struct rule_set *set = bpf_map_lookup_elem(&rules, &index);
+
+	if (!set)
+		return false;
+	for (int way = 0; way < RULE_WAYS; way++) {
+		found->bits = set->ways[way].bits;
+		if (set->ways[way].tag == rule_tag(key, found->bits))
+			return true;
+	}
+	return false;
+}
+
+static long walk_frame(__u32 depth, struct walker **context)
+{
+	struct walker *walker = *context;
+	__u64 pc = walker->regs.pc;
+	enum walk_state state = WALK_MISSED;
+	union rule_word found;
+
+	if (rule_find(rule_key(walker->space, pc), &found)) {
+		walker->stack.pcs[depth % MAX_FRAMES] = pc;
+		walker->stack.header.count = depth + 1;
+		walker->hash = mix(walker->hash, pc);
+		state = unwind_step(&walker->regs, found.rule, walker);
+		if (state == WALK_GOING)
+			return 0;
+	}
+	walker->stack.state = state;
+	return 1;
+}
+
+static __always_inline __u64 stack_send(struct walker *walker)
+{
+	__u64 id = (mix(walker->hash, walker->stack.state) & ~STACK_ID_SAMPLE) | 1;
+	__u32 index = (id >> 1) % (1 << SENT_STACK_BITS);
+	__u64 *sent = bpf_map_lookup_elem(&sent_stacks, &index);
+	__u64 size = __builtin_offsetof(struct wire_stack, pcs) + walker->stack.header.count * 8ULL;
+
+	if (!sent || *sent == id)
+		return id;
+	walker->stack.header.type = WIRE_STACK;
+	walker->stack.id = id;
+	walker->stack.time_ns = bpf_ktime_get_ns();
+	if (size <= sizeof(walker->stack) && notices_have_room() &&
+	    !bpf_ringbuf_output(&notices, &walker->stack, size, BPF_RB_NO_WAKEUP))
+		*sent = id;
+	return id;
+}
+
+/* Copies whole pages, from the one that holds the stack pointer. */
+static __always_inline __u64 sample_send_sized(struct walker *walker, __u64 id, const __u64 size)
+{
+	struct wire_sample *sample = bpf_ringbuf_reserve(&notices, sizeof(*sample) + size, 0);
+	__u64 start = walker->regs.sp & -PAGE_SIZE;
+
+	if (!sample)
+		return 0;
+	bpf_probe_read_kernel(&sample->stack, sizeof(sample->stack), &walker->stack);
+	sample->stack.header.type = WIRE_SAMPLE;
+	sample->stack.id = id;
+	sample->stack.time_ns = bpf_ktime_get_ns();
+	sample->regs = walker->regs;
+	sample->space = walker->space;
+	sample->size = size;
+	for (__u64 at = 0; at < size; at += PAGE_SIZE)
+		bpf_probe_read_user(&sample->bytes[at], PAGE_SIZE, (void *)(start + at));
+	/* Behind a backlog the loader has been woken already. */
+	bpf_ringbuf_submit(sample, bpf_ringbuf_query(&notices, BPF_RB_AVAIL_DATA) < 4 * SAMPLE_LARGE
+					   ? BPF_RB_FORCE_WAKEUP
+					   : BPF_RB_NO_WAKEUP);
+	return id;
+}
+
+static __always_inline __u64 sample_send(struct walker *walker)
+{
+	__u64 start = walker->regs.sp & -PAGE_SIZE, size = walker->stack_tops[0] - start, id;
+	struct cpu_stats *cpu = this_cpu_stats();
+
+	if (!cpu || !notices_have_room())
+		return 0;
+	id = STACK_ID_SAMPLE | (__u64)bpf_get_smp_processor_id() << 48 |
+	     __sync_fetch_and_add(&cpu->samples, 1);
+	unwind_fetch_bp(&walker->regs, walker);
+	if (walker->stack_tops[1] - start < size)
+		size = walker->stack_tops[1] - start;
+	if (size <= SAMPLE_SMALL)
+		return sample_send_sized(walker, id, SAMPLE_SMALL);
+	if (size <= SAMPLE_MEDIUM)
+		return sample_send_sized(walker, id, SAMPLE_MEDIUM);
+	return sample_send_sized(walker, id, SAMPLE_LARGE);
+}
+
+/*
+ * Walks from walker->regs and returns the stack's id, or 0. Not static, so that the verifier goes
+ * through it once and not once for each caller.
+ */
+__noinline __u64 stack_capture(struct walker *walker)
+{
+	struct walker *context = walker;
+	__u64 id;
+
+	if (!walker)
+		return 0;
+	walker->hash = walker->space;
+	walker->stack.header.count = 0;
+	walker->stack.state = WALK_TRUNCATED;
+	bpf_loop(MAX_FRAMES, walk_frame, &context, 0);
+	if (walker->stack.state == WALK_MISSED) {
+		id = sample_send(walker);
+		if (id)
+			return id;
+		/* No room for the copy: the frames up to the miss are still true. */
+		walker->stack.pcs[walker->stack.header.count++ % MAX_FRAMES] = walker->regs.pc;
+		walker->hash = mix(walker->hash, walker->regs.pc);
+	}
+	return stack_send(walker);
+}
+
+static __always_inline void walker_bind(struct walker *walker, struct task_struct *task)
+{
+	/* A thread's control block, which fsbase points at, lies just above its stack. */
+	walker->stack_tops[0] = task->thread.fsbase;
+	walker->stack_tops[1] = task->mm->start_stack;
+}
+
+static __always_inline void walker_reset(struct walker *walker, const struct identity *id)
+{
+	walker->space = mix(id->space, controls.generations[id->pid % GENERATIONS]);
+	walker->window_size = 0;
+	header_fill(&walker->stack.header, WIRE_STACK, id);
+}

@@ -1,0 +1,40 @@
+#include "capture/addresses.h"
+
+#define ADDRESS_BITS 14
+
+struct known_address *addresses_new(void)
+{
+	return g_new0(struct known_address, 1 << ADDRESS_BITS);
+}
+
+static struct lock_ref lock_at(struct session *session, struct process *process, uint64_t address)
+{
+	struct lock_ref lock = { .id = address };
+	struct location at;
+
+	if (process_locate_data(process, address, session->now_ns, &at) && at.file) {
+		symbolizer_prepare(session->symbolizer, at.file, process_root_fd(process));
+		lock.name = symbolizer_variable(session->symbolizer, at.file, at.vaddr);
+		lock.flags = EVENT_STATIC;
+	}
+	return lock;
+}
+
+struct known_address *addresses_find(struct session *session, struct traced_process *process,
+				     uint64_t address, bool maybe_shared)
+{
+	uint64_t index = (address + process->serial) * GOLDEN_RATIO_64 >> (64 - ADDRESS_BITS), id;
+	uint32_t epoch = process_epoch(process->process, session->now_ns);
+	struct known_address *known = &session->addresses[index];
+	const char *path;
+
+	if (known->address != address || known->process_serial != process->serial ||
+	    known->epoch != epoch)
+		*known = (struct known_address){ process->serial, address, epoch,
+						 .lock = lock_at(session, process->process,
+								 address) };
+	if (maybe_shared && known->lock.id == address && !(known->lock.flags & EVENT_STATIC) &&
+	    process_shared_id(process->process, address, &id, &path))
+		known->lock.id = id | LOCK_ID_SHARED;
+	return known;
+}

@@ -1,0 +1,73 @@
+#include "capture/session.h"
+
+static void send_batch(struct session *session)
+{
+	if (!session->status && session->event_count)
+		session->status = session->sink.events(session->sink.context, session->events,
+						       session->event_count, &session->error);
+	session->event_count = 0;
+}
+
+struct event *session_emit(struct session *session, enum event_type type, uint32_t pid,
+			   uint32_t tid)
+{
+	struct event *event;
+
+	if (session->event_count == EVENT_BATCH)
+		send_batch(session);
+	event = &session->events[session->event_count++];
+	*event = (struct event){
+		.time_ns = session->now_ns - session->start_ns, .type = type, .pid = pid, .tid = tid
+	};
+	return event;
+}
+
+struct event *session_emit_lock(struct session *session, enum event_type type,
+				const struct traced_thread *thread, const struct lock_ref *lock)
+{
+	struct event *event = session_emit(session, type, thread->process->pid, thread->tid);
+
+	event->lock = lock->id;
+	event->name = lock->name;
+	event->flags = lock->flags;
+	event->kind = lock->kind;
+	return event;
+}
+
+void session_note(struct session *session, uint32_t pid, const char *format, ...)
+{
+	struct event *note = g_new0(struct event, 1);
+	g_autofree char *sentence = NULL;
+	va_list args;
+
+	va_start(args, format);
+	sentence = g_strdup_vprintf(format, args);
+	va_end(args);
+	note->pid = pid;
+	note->name = catalog_string(session->catalog, sentence);
+	g_ptr_array_add(session->notes, note);
+}
+
+void session_flush(struct session *session)
+{
+	for (guint i = 0; i < session->notes->len; i++) {
+		const struct event *note = session->notes->pdata[i];
+
+		session_emit(session, EVENT_NOTE, note->pid, 0)->name = note->name;
+	}
+	g_ptr_array_set_size(session->notes, 0);
+	if (session->failed_stacks)
+		session_emit(session, EVENT_FAILED_STACKS, 0, 0)->value = session->failed_stacks;
+	session->failed_stacks = 0;
+	send_batch(session);
+}
+
+struct traced_process *session_process(const struct session *session, uint32_t pid)
+{
+	return g_hash_table_lookup(session->processes, GUINT_TO_POINTER(pid));
+}
+
+struct traced_thread *session_thread(const struct session *session, uint32_t tid)
+{
+	return g_hash_table_lookup(session->threads, GUINT_TO_POINTER(tid));
+}

@@ -1,0 +1,295 @@
+/* The scheduler's records, as waits, wake-ups and time off CPU. Idle waits end here. */
+#include <errno.h>
+#include <linux/futex.h>
+#include <signal.h>
+
+#include "capture/addresses.h"
+#include "capture/deliver.h"
+#include "capture/stacks.h"
+
+_Static_assert(WAIT_WEIGHT_ONE == EVENT_WEIGHT_ONE, "weights are passed on as they are");
+
+enum wait_step {
+	STEP_BEGIN,
+	STEP_WAKE,
+	STEP_END,
+};
+
+static const char *const syscall_names[] = {
+#include "syscall_names.h"
+};
+
+static const char *syscall_name(int number)
+{
+	if (number < 0 || (size_t)number >= G_N_ELEMENTS(syscall_names))
+		return "the kernel";
+	return syscall_names[number] ?: "the kernel";
+}
+
+/* The custom lock that the thread is in the middle of taking, however that lock sleeps. */
+static const struct lock_ref *custom_lock_wanted(const struct traced_thread *thread)
+{
+	const struct lock_function *function = thread->open_call.function;
+
+	if (!function || !function->custom || function->op != OP_ACQUIRE ||
+	    thread->window != thread->process->window)
+		return NULL;
+	return &thread->open_call.lock;
+}
+
+/* False if there is no stack to tell by, and no earlier wait on the same futex either. */
+static bool identify(struct session *session, struct traced_thread *thread,
+		     const struct wire_sleep *sleep, struct waited *waited)
+{
+	struct traced_process *process = thread->process;
+	struct walked *walked = stacks_find(session, process, sleep->stack);
+	bool shared = !(sleep->futex_op & FUTEX_PRIVATE_FLAG);
+	const struct lock_ref *custom = custom_lock_wanted(thread);
+	const struct wait_class *class;
+	struct known_address *futex;
+
+	*waited = (struct waited){ 0 };
+	if (!walked) {
+		futex = addresses_find(session, process, sleep->futex, false);
+		*waited = futex->waited;
+		waited->stack = NULL;
+		return futex->was_waited;
+	}
+
+	class = stacks_wait(session, walked, sleep->futex_op, &waited->stack);
+	if (custom && sleep->start_ns >= thread->call_ns) {
+		waited->lock = *custom;
+	} else if (class->kind != LOCK_NONE) {
+		waited->lock = addresses_find(session, process, classify_lock_address(class, sleep),
+					      shared)
+				       ->lock;
+		waited->lock.kind = class->kind;
+		waited->lock.flags |= class->flags;
+		waited->owner = class->owner;
+	}
+	futex = addresses_find(session, process, sleep->futex, false);
+	futex->was_waited = true;
+	futex->waited = *waited;
+	return true;
+}
+
+/* The owner that a lock's memory names, as we number threads; 0 if none, or not one of ours. */
+static uint32_t owner_tid(struct session *session, const struct traced_thread *waiter,
+			  uint32_t inner_tid)
+{
+	const struct traced_thread *owner =
+		g_hash_table_lookup(waiter->process->threads, GUINT_TO_POINTER(inner_tid));
+	GHashTableIter others;
+
+	if (owner || !inner_tid || !(waiter->waited.lock.id & LOCK_ID_SHARED))
+		return owner ? owner->tid : 0;
+	if (waiter->tid == waiter->inner_tid)
+		return inner_tid;
+	g_hash_table_iter_init(&others, session->threads);
+	for (const struct traced_thread *other;
+	     g_hash_table_iter_next(&others, NULL, (void **)&other);) {
+		if (other->inner_tid != inner_tid)
+			continue;
+		if (owner)
+			return 0; /* two namespaces have such a thread */
+		owner = other;
+	}
+	return owner ? owner->tid : 0;
+}
+
+static void wait_end(struct session *session, struct traced_thread *thread, uint32_t flags)
+{
+	if (thread->wait_start_ns && thread->waited.lock.kind != LOCK_NONE)
+		session_emit_lock(session, EVENT_WAIT_END, thread, &thread->waited.lock)->flags |=
+			flags;
+	thread->wait_start_ns = 0;
+}
+
+static void wait_begin(struct session *session, struct traced_thread *thread,
+		       const struct wire_wait *wait)
+{
+	const struct wire_sleep *sleep = &wait->sleep;
+	struct waited *waited = &thread->waited;
+	struct event *event;
+	uint32_t owner;
+
+	if (thread->wait_start_ns == sleep->start_ns)
+		return;
+	wait_end(session, thread, EVENT_INTERRUPTED);
+	thread->wait_start_ns = sleep->start_ns;
+	if (!identify(session, thread, sleep, waited))
+		waited->lock = (struct lock_ref){ .id = sleep->futex, .kind = LOCK_FUTEX };
+	if (waited->lock.kind == LOCK_NONE)
+		return;
+
+	session->failed_stacks += !waited->stack;
+	owner = owner_tid(session, thread, classify_owner(waited->owner, sleep, wait->words));
+	event = session_emit_lock(session, EVENT_WAIT, thread, &waited->lock);
+	event->stack = waited->stack;
+	event->other_tid = owner;
+	event->weight = wait->weight;
+	event->ago_ns = session->now_ns - MAX(sleep->start_ns, session->start_ns);
+	if (wait->flags & WAIT_TIMED)
+		event->flags |= EVENT_TIMED;
+	if (wait->flags & WAIT_EXISTING)
+		event->flags |= EVENT_EXISTING;
+}
+
+static void wait_wake(struct session *session, struct traced_thread *thread,
+		      const struct wire_wait *wait)
+{
+	struct wire_header sender = { .pid = wait->waker_pid, .tid = wait->waker_tid };
+	struct traced_thread *waker;
+	const struct stack *stack;
+	struct walked *walked;
+	struct event *event;
+
+	if (thread->waited.lock.kind == LOCK_NONE || !wait->waker_pid)
+		return;
+	waker = deliver_sender(session, &sender);
+	if (!waker)
+		return;
+	walked = stacks_find(session, waker->process, wait->waker_stack);
+	session->failed_stacks += !walked;
+	stack = walked ? stacks_release(session, waker->process, walked) : NULL;
+	event = session_emit_lock(session, EVENT_WAKE, waker, &thread->waited.lock);
+	event->flags &= ~EVENT_SHARED;
+	event->other_tid = thread->tid;
+	event->stack = stack;
+}
+
+uint64_t deliver_wait_begin(struct session *session, const struct queued *item)
+{
+	const struct wire_wait *wait = (const void *)item->record;
+	struct traced_thread *thread = deliver_sender(session, &wait->header);
+
+	if (thread)
+		wait_begin(session, thread, wait);
+	return 0;
+}
+
+/* A wait that was not announced comes whole, at its end, and takes its place in the past. */
+uint64_t deliver_wait(struct session *session, const struct queued *item)
+{
+	const struct wire_wait *wait = (const void *)item->record;
+	struct traced_thread *thread = deliver_sender(session, &wait->header);
+
+	if (!thread)
+		return 0;
+	switch (item->step) {
+	case STEP_BEGIN:
+		wait_begin(session, thread, wait);
+		return wait->sleep.woke_ns;
+	case STEP_WAKE:
+		wait_wake(session, thread, wait);
+		return wait->sleep.end_ns;
+	default:
+		if (thread->wait_start_ns == wait->sleep.start_ns)
+			wait_end(session, thread, wait->flags & WAIT_WOKEN ? 0 : EVENT_INTERRUPTED);
+		return 0;
+	}
+}
+
+static struct event *emit_off_cpu(struct session *session, struct traced_thread *thread,
+				  const struct lock_ref *lock, uint64_t from_ns, uint64_t to_ns)
+{
+	struct event *event = session_emit_lock(session, EVENT_OFF_CPU, thread, lock);
+
+	from_ns = MAX(from_ns, session->start_ns);
+	event->ago_ns = session->now_ns - from_ns;
+	event->value = MAX(to_ns, from_ns) - from_ns;
+	return event;
+}
+
+/* A wait for a lock lasts until the thread runs. After any other sleep, it is short of a CPU. */
+static void emit_sleep(struct session *session, struct traced_thread *thread,
+		       const struct wire_sleep *sleep, uint32_t flags)
+{
+	const struct lock_ref none = { 0 };
+	struct waited waited = { 0 };
+	struct event *event;
+
+	if (sleep->futex && identify(session, thread, sleep, &waited) &&
+	    waited.lock.kind != LOCK_NONE && waited.lock.kind != LOCK_FUTEX) {
+		event = emit_off_cpu(session, thread, &waited.lock, sleep->start_ns, sleep->end_ns);
+		event->stack = waited.stack;
+		event->flags |= flags;
+		return;
+	}
+	if (sleep->woke_ns > sleep->start_ns) {
+		const struct walked *walked = stacks_find(session, thread->process, sleep->stack);
+
+		event = emit_off_cpu(session, thread, &none, sleep->start_ns, sleep->woke_ns);
+		event->name = catalog_string(session->catalog, syscall_name(sleep->syscall));
+		event->stack = walked ? walked->from_caller : NULL;
+		event->flags = flags;
+		flags = 0;
+	}
+	emit_off_cpu(session, thread, &none, sleep->woke_ns, sleep->end_ns)->flags =
+		EVENT_PREEMPTED | flags;
+}
+
+uint64_t deliver_off_cpu(struct session *session, const struct queued *item)
+{
+	const struct wire_off_cpu *recent = (const void *)item->record;
+	struct traced_thread *thread = deliver_sender(session, &recent->header);
+	uint32_t number = recent->header.seq + item->step;
+	const struct wire_sleep *sleep = &recent->sleeps[number % RECENT_SLEEPS];
+
+	if (!thread)
+		return 0;
+	/* One that ended before the wait began is left out, and leaves no gap that matters. */
+	if (sleep->end_ns > recent->since_ns)
+		emit_sleep(session, thread, sleep,
+			   number != thread->next_sleep ? EVENT_AFTER_GAP : 0);
+	thread->next_sleep = number + 1;
+	if (item->step + 1 == recent->header.count)
+		return 0;
+	return recent->sleeps[(number + 1) % RECENT_SLEEPS].end_ns;
+}
+
+static bool owner_is_dead(const struct traced_thread *waiter, uint32_t inner_tid)
+{
+	if (!inner_tid ||
+	    g_hash_table_contains(waiter->process->threads, GUINT_TO_POINTER(inner_tid)))
+		return false;
+	/* It may be a thread of a process that is not traced. */
+	if (waiter->waited.lock.id & LOCK_ID_SHARED)
+		return waiter->tid == waiter->inner_tid && kill(inner_tid, 0) && errno == ESRCH;
+	return true;
+}
+
+/*
+ * A lock's memory is read just after each snapshot. An owner read after one snapshot, while the
+ * waiter did not run until the next, is certainly who it was waiting for.
+ */
+void deliver_task_wait(struct session *session, struct traced_thread *thread,
+		       const struct wire_task *task)
+{
+	const struct wire_wait *wait = &task->wait;
+	uint32_t last_owner = thread->seen_owner, owner, tid;
+	struct event *event;
+
+	thread->seen_owner = 0;
+	if (!wait->sleep.futex)
+		return;
+	if (task->life.flags & TASK_NEW_WAIT || wait->flags & WAIT_ANNOUNCED)
+		wait_begin(session, thread, wait);
+	if (thread->wait_start_ns != wait->sleep.start_ns || thread->waited.lock.kind == LOCK_NONE)
+		return;
+
+	thread->seen_owner = classify_owner(thread->waited.owner, &wait->sleep, wait->words);
+	if (thread->switches != task->switches)
+		return;
+	owner = thread->seen_owner == last_owner ? last_owner : 0;
+	tid = owner_tid(session, thread, owner);
+	event = session_emit_lock(session, EVENT_BLOCKED, thread, &thread->waited.lock);
+	event->stack = thread->waited.stack;
+	event->other_tid = tid;
+	if (wait->flags & WAIT_TIMED)
+		event->flags |= EVENT_TIMED;
+	if (owner_is_dead(thread, owner)) {
+		event->flags |= EVENT_OWNER_DEAD;
+		event->other_tid = thread->tid == thread->inner_tid ? owner : 0;
+	}
+}
