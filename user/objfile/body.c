@@ -25,7 +25,7 @@ struct part {
 
 struct scan {
 	struct objfile *file;
-	struct decoder *decoder;
+	struct disasm *disasm;
 	struct body *body;
 	struct part parts[MAX_PARTS];
 	size_t part_count;
@@ -76,9 +76,7 @@ bool body_is_go(struct objfile *file, const struct symbol *function)
 {
 	struct unwind_rule rule;
 
-	return (objfile_has_section(file, ".go.buildinfo") ||
-		objfile_has_section(file, ".gopclntab")) &&
-	       !cfi_rule(file, function->vaddr, &rule);
+	return objfile_is_go(file) && !cfi_rule(file, function->vaddr, &rule);
 }
 
 static void doubt(struct scan *scan, const char *reason)
@@ -108,7 +106,7 @@ static void decode_part(struct scan *scan, const struct part *part)
 	struct insn insn;
 
 	for (uint64_t at = 0; at < part->size; at += insn.size) {
-		if (!decoder_read(scan->decoder, part->vaddr + at, &insn) ||
+		if (!disasm_read(scan->disasm, part->vaddr + at, &insn) ||
 		    insn.size > part->size - at) {
 			doubt(scan, "it has an instruction that cannot be decoded");
 			return;
@@ -164,7 +162,7 @@ static bool jumps_back(const struct scan *scan, const struct symbol *other)
 	uint64_t size = MIN(other->size, hot->size + 4096);
 	struct insn insn;
 
-	for (uint64_t at = 0; at < size && decoder_read(scan->decoder, other->vaddr + at, &insn);
+	for (uint64_t at = 0; at < size && disasm_read(scan->disasm, other->vaddr + at, &insn);
 	     at += insn.size)
 		if ((insn.flow == FLOW_JUMP || insn.flow == FLOW_BRANCH) &&
 		    insn.via == VIA_DIRECT && insn.target > hot->vaddr &&
@@ -186,7 +184,7 @@ static void follow_direct(struct scan *scan, const struct insn *jump)
 	uint8_t *mark = mark_at(scan, jump->target);
 	struct symbol other;
 
-	if (!mark && !decoder_stub_slot(scan->decoder, jump->target)) {
+	if (!mark && !disasm_stub_slot(scan->disasm, jump->target)) {
 		if (!body_find(scan->file, jump->target, &other))
 			doubt(scan, "it jumps to code that has neither a symbol nor CFI");
 		else if (is_own_part(scan, jump->target, &other))
@@ -274,10 +272,10 @@ static void check_reach(struct scan *scan)
 		doubt(scan, "it has bytes that no jump is known to reach, which may be data");
 }
 
-void body_scan(struct body *body, struct objfile *file, struct decoder *decoder,
+void body_scan(struct body *body, struct objfile *file, struct disasm *disasm,
 	       const struct symbol *function)
 {
-	struct scan scan = { .file = file, .decoder = decoder, .body = body };
+	struct scan scan = { .file = file, .disasm = disasm, .body = body };
 	struct unwind_rule rule;
 	size_t followed;
 

@@ -6,7 +6,7 @@
 
 #include <glib.h>
 
-#include "objfile/decode.h"
+#include "objfile/disasm.h"
 
 struct body {
 	GArray *exits; /* struct insn: returns, and jumps into other functions */
@@ -17,7 +17,7 @@ struct body {
 	const char *doubt;
 };
 
-void body_scan(struct body *body, struct objfile *file, struct decoder *decoder,
+void body_scan(struct body *body, struct objfile *file, struct disasm *disasm,
 	       const struct symbol *function);
 void body_clear(struct body *body);
 

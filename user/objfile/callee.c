@@ -1,5 +1,5 @@
 /* What a call calls, told from its return address. */
-#include "objfile/decode.h"
+#include "objfile/disasm.h"
 #include "objfile/internal.h"
 #include "objfile/placement.h"
 
@@ -8,10 +8,10 @@ enum {
 	GOT_CALL_BYTES = 6
 };
 
-static bool read_call(struct decoder *decoder, uint64_t end, size_t size, enum via via,
+static bool read_call(struct disasm *disasm, uint64_t end, size_t size, enum via via,
 		      struct insn *call)
 {
-	return decoder_read(decoder, end - size, call) && call->size == size &&
+	return disasm_read(disasm, end - size, call) && call->size == size &&
 	       call->flow == FLOW_CALL && call->via == via;
 }
 
@@ -21,19 +21,19 @@ static bool read_call(struct decoder *decoder, uint64_t end, size_t size, enum v
  */
 bool placement_call_target(struct objfile *file, uint64_t return_vaddr, struct call_target *target)
 {
-	struct decoder *decoder = decoder_new(file);
+	struct disasm *disasm = disasm_new(file);
 	struct insn call;
 
 	*target = (struct call_target){ 0 };
-	if (read_call(decoder, return_vaddr, DIRECT_CALL_BYTES, VIA_DIRECT, &call) &&
+	if (read_call(disasm, return_vaddr, DIRECT_CALL_BYTES, VIA_DIRECT, &call) &&
 	    objfile_is_code(file, call.target)) {
-		uint64_t slot = decoder_stub_slot(decoder, call.target);
+		uint64_t slot = disasm_stub_slot(disasm, call.target);
 
 		target->import = slot ? objfile_import_at(file, slot) : NULL;
 		target->vaddr = target->import ? 0 : call.target;
-	} else if (read_call(decoder, return_vaddr, GOT_CALL_BYTES, VIA_SLOT, &call)) {
+	} else if (read_call(disasm, return_vaddr, GOT_CALL_BYTES, VIA_SLOT, &call)) {
 		target->import = objfile_import_at(file, call.target);
 	}
-	decoder_free(decoder);
+	disasm_free(disasm);
 	return target->import || target->vaddr;
 }

@@ -87,7 +87,7 @@ static bool is_worth_moving_to(const struct body *body, const struct insn *insn)
 }
 
 /* The first emulated choice or, failing that, the first choice at all. */
-static bool choose(const struct request *request, struct decoder *decoder, const struct body *body,
+static bool choose(const struct request *request, struct disasm *disasm, const struct body *body,
 		   struct placement *placement)
 {
 	const struct symbol *function = request->function;
@@ -100,7 +100,7 @@ static bool choose(const struct request *request, struct decoder *decoder, const
 	uint64_t at = 0;
 
 	for (int i = 0; i < MAX_PREFIX_INSNS; i++, at += insn.size) {
-		if (!decoder_read(decoder, function->vaddr + at, &insn) ||
+		if (!disasm_read(disasm, function->vaddr + at, &insn) ||
 		    insn.size > function->size - at || (at && has_side_door(request, body, &insn)))
 			break;
 		if (insn.probing != PROBING_UNSAFE && (!at || is_worth_moving_to(body, &insn)) &&
@@ -118,7 +118,7 @@ static bool choose(const struct request *request, struct decoder *decoder, const
 static const char *find_entry(const struct request *request, struct placement *placement)
 {
 	const char *fault = body_fault(request->file, request->function);
-	struct decoder *decoder;
+	struct disasm *disasm;
 	struct body body;
 	struct insn first;
 
@@ -129,16 +129,16 @@ static const char *find_entry(const struct request *request, struct placement *p
 	if (request->arg >= 0 && body_is_go(request->file, request->function))
 		return "it is a Go function, whose arguments are not where C has them";
 
-	decoder = decoder_new(request->file);
-	body_scan(&body, request->file, decoder, request->function);
-	if (!decoder_read(decoder, request->function->vaddr, &first))
+	disasm = disasm_new(request->file);
+	body_scan(&body, request->file, disasm, request->function);
+	if (!disasm_read(disasm, request->function->vaddr, &first))
 		fault = "its first instruction cannot be decoded";
-	else if (!choose(request, decoder, &body, placement))
+	else if (!choose(request, disasm, &body, placement))
 		fault = first.store == STORE_ATOMIC
 				? "it starts with an atomic write, which the kernel cannot probe"
 				: "it starts with an instruction that the kernel cannot probe safely";
 	body_clear(&body);
-	decoder_free(decoder);
+	disasm_free(disasm);
 	return fault;
 }
 

@@ -9,7 +9,7 @@
 
 struct search {
 	struct objfile *file;
-	struct decoder *decoder;
+	struct disasm *disasm;
 	bool follow_tails;
 	GArray *exits; /* struct placement */
 	/* The function itself, then those that its tail calls lead to. */
@@ -23,7 +23,7 @@ static bool follow_tail(struct search *search, const struct insn *jump)
 	struct symbol callee;
 
 	if (!search->follow_tails || jump->flow == FLOW_RETURN || jump->via != VIA_DIRECT ||
-	    decoder_stub_slot(search->decoder, jump->target) ||
+	    disasm_stub_slot(search->disasm, jump->target) ||
 	    !body_find(search->file, jump->target, &callee))
 		return false;
 	for (size_t i = 0; i < search->function_count; i++)
@@ -60,7 +60,7 @@ static const char *add_exits_of(struct search *search, const struct symbol *func
 		return fault;
 	if (body_is_go(search->file, function))
 		return "it is a Go function, whose calls move between threads and stacks";
-	body_scan(&body, search->file, search->decoder, function);
+	body_scan(&body, search->file, search->disasm, function);
 	fault = body.doubt;
 	for (size_t i = 0; !fault && i < body.exits->len; i++) {
 		const struct insn *insn = &g_array_index(body.exits, struct insn, i);
@@ -97,7 +97,7 @@ int placement_exits(struct objfile *file, const struct symbol *function, bool fo
 {
 	struct search search = {
 		.file = file,
-		.decoder = decoder_new(file),
+		.disasm = disasm_new(file),
 		.follow_tails = follow_tails,
 		.exits = g_array_new(false, false, sizeof(struct placement)),
 		.functions = { *function },
@@ -108,7 +108,7 @@ int placement_exits(struct objfile *file, const struct symbol *function, bool fo
 
 	while (!fault && done < search.function_count)
 		fault = add_exits_of(&search, &search.functions[done++]);
-	decoder_free(search.decoder);
+	disasm_free(search.disasm);
 	if (fault) {
 		g_array_unref(search.exits);
 		return error_set(err, ENOTSUP, "cannot probe the exits of %s in %s: %s%s",

@@ -1,10 +1,10 @@
 /*
- * The unwind rule at an address: from CFI where there is some, and otherwise from the few pieces
- * of assembly that C libraries leave without it, which begin or interrupt a stack.
+ * The unwind rule at an address: from CFI where there is some. Otherwise the code is one of the few
+ * pieces of assembly that begin or interrupt a stack, or its own epilogue may tell.
  */
 #include <string.h>
 
-#include "objfile/decode.h"
+#include "objfile/disasm.h"
 #include "objfile/internal.h"
 
 #define MAX_ENTRY_CODE_BYTES 128
@@ -36,18 +36,18 @@ static bool is_in_idiom(const struct objfile *file, uint64_t vaddr, const struct
 static bool is_entry_code(const struct objfile *file, uint64_t vaddr)
 {
 	uint64_t at = file->header->e_entry;
-	struct decoder *decoder;
+	struct disasm *disasm;
 	struct insn insn;
 
 	if (!at || vaddr - at >= MAX_ENTRY_CODE_BYTES)
 		return false;
-	decoder = decoder_new(file);
-	while (at <= vaddr && decoder_read(decoder, at, &insn)) {
+	disasm = disasm_new(file);
+	while (at <= vaddr && disasm_read(disasm, at, &insn)) {
 		at += insn.size;
 		if (insn.flow != FLOW_NEXT && insn.flow != FLOW_CALL)
 			break;
 	}
-	decoder_free(decoder);
+	disasm_free(disasm);
 	return at > vaddr;
 }
 
@@ -64,5 +64,8 @@ struct unwind_rule objfile_unwind_rule(struct objfile *file, uint64_t vaddr)
 			return (struct unwind_rule){ .type = idioms[i].type };
 	if (is_entry_code(file, vaddr))
 		return (struct unwind_rule){ .type = UNWIND_ROOT };
+	/* Go switches stacks in plain code, and always keeps the frame pointer. */
+	if (!objfile_is_go(file) && epilogue_rule(file, vaddr, &rule))
+		return rule;
 	return (struct unwind_rule){ .type = UNWIND_NO_CFI };
 }

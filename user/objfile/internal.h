@@ -44,6 +44,7 @@ size_t objfile_read(const struct objfile *file, uint64_t file_off, void *buffer,
 size_t objfile_read_vaddr(const struct objfile *file, uint64_t vaddr, uint32_t flags, void *buffer,
 			  size_t size);
 bool objfile_is_code(const struct objfile *file, uint64_t vaddr);
+bool objfile_is_go(const struct objfile *file);
 
 const Elf64_Shdr *objfile_section(const struct objfile *file, const char *name);
 /* Whether @section has contents that lie in the file and within MAX_TABLE_BYTES. */
@@ -58,6 +59,9 @@ void symbols_free(struct symbols *symbols);
 /* The rule that .eh_frame gives at @vaddr. False if it gives none. */
 bool cfi_rule(struct objfile *file, uint64_t vaddr, struct unwind_rule *rule);
 void cfi_free(struct cfi *cfi);
+
+/* The rule at the last byte of a call or system call, if the code after it tells. */
+bool epilogue_rule(const struct objfile *file, uint64_t vaddr, struct unwind_rule *rule);
 
 /* Whether the return address is on top of the stack, as at a function's entry and exits. */
 static inline bool rule_is_frameless(struct unwind_rule rule)

@@ -136,6 +136,11 @@ bool objfile_has_section(const struct objfile *file, const char *name)
 	return objfile_section(file, name);
 }
 
+bool objfile_is_go(const struct objfile *file)
+{
+	return objfile_section(file, ".go.buildinfo") || objfile_section(file, ".gopclntab");
+}
+
 bool objfile_section_fits(const struct objfile *file, const Elf64_Shdr *section)
 {
 	return section->sh_type != SHT_NOBITS && section->sh_offset <= file->size &&

@@ -1,4 +1,4 @@
-#include "objfile/decode.h"
+#include "objfile/disasm.h"
 
 #include <capstone.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 
 #define MAX_INSN_BYTES 15
 
-struct decoder {
+struct disasm {
 	const struct objfile *file;
 	csh capstone;
 	cs_insn *decoded;
@@ -17,23 +17,23 @@ struct decoder {
 	uint8_t window[1024];
 };
 
-struct decoder *decoder_new(const struct objfile *file)
+struct disasm *disasm_new(const struct objfile *file)
 {
-	struct decoder *decoder = g_new0(struct decoder, 1);
+	struct disasm *disasm = g_new0(struct disasm, 1);
 
-	decoder->file = file;
-	if (cs_open(CS_ARCH_X86, CS_MODE_64, &decoder->capstone) != CS_ERR_OK)
+	disasm->file = file;
+	if (cs_open(CS_ARCH_X86, CS_MODE_64, &disasm->capstone) != CS_ERR_OK)
 		g_error("Capstone was built without x86");
-	cs_option(decoder->capstone, CS_OPT_DETAIL, CS_OPT_ON);
-	decoder->decoded = cs_malloc(decoder->capstone);
-	return decoder;
+	cs_option(disasm->capstone, CS_OPT_DETAIL, CS_OPT_ON);
+	disasm->decoded = cs_malloc(disasm->capstone);
+	return disasm;
 }
 
-void decoder_free(struct decoder *decoder)
+void disasm_free(struct disasm *disasm)
 {
-	cs_free(decoder->decoded, 1);
-	cs_close(&decoder->capstone);
-	g_free(decoder);
+	cs_free(disasm->decoded, 1);
+	cs_close(&disasm->capstone);
+	g_free(disasm);
 }
 
 /* The register that @reg is, or is a part of. */
@@ -224,7 +224,7 @@ static void find_stack_effect(const cs_insn *decoded, struct insn *insn)
 	if (insn->is_push || insn->is_pop) {
 		insn->sp_change = insn->is_push ? -8 : 8;
 		if (has_prefix(decoded, "\x66"))
-			insn->effects_known = false;
+			insn->written |= GPR_BIT(GPR_SP);
 	} else if ((insn->is_add || decoded->id == X86_INS_SUB) && insn->destination == GPR_SP &&
 		   amount->type == X86_OP_IMM && amount->imm > INT32_MIN &&
 		   amount->imm <= INT32_MAX) {
@@ -233,13 +233,29 @@ static void find_stack_effect(const cs_insn *decoded, struct insn *insn)
 	}
 }
 
+/* Its register operands, and the registers that it writes without naming them. */
+static uint32_t registers_named(const cs_insn *decoded)
+{
+	const cs_detail *detail = decoded->detail;
+	uint32_t registers = 0;
+
+	for (size_t i = 0; i < detail->x86.op_count; i++)
+		if (detail->x86.operands[i].type == X86_OP_REG)
+			registers |= GPR_BIT(gpr_of(detail->x86.operands[i].reg));
+	for (size_t i = 0; i < detail->regs_write_count; i++)
+		registers |= GPR_BIT(gpr_of(detail->regs_write[i]));
+	return registers & ~GPR_BIT(GPR_NONE);
+}
+
 static void find_effects(const cs_insn *decoded, struct insn *insn)
 {
 	const cs_x86 *x86 = &decoded->detail->x86;
 	int written = written_operands(decoded);
 
-	if (written < 0 || written > x86->op_count)
+	if (written < 0 || written > x86->op_count) {
+		insn->written = registers_named(decoded);
 		return;
+	}
 	insn->effects_known = true;
 	insn->is_move = decoded->id == X86_INS_MOV;
 	insn->is_add = decoded->id == X86_INS_ADD;
@@ -264,28 +280,28 @@ static void find_effects(const cs_insn *decoded, struct insn *insn)
 	find_stack_effect(decoded, insn);
 }
 
-bool decoder_read(struct decoder *decoder, uint64_t vaddr, struct insn *insn)
+bool disasm_read(struct disasm *disasm, uint64_t vaddr, struct insn *insn)
 {
-	cs_insn *decoded = decoder->decoded;
-	uint64_t skip = vaddr - decoder->window_vaddr, address = vaddr;
+	cs_insn *decoded = disasm->decoded;
+	uint64_t skip = vaddr - disasm->window_vaddr, address = vaddr;
 	const uint8_t *code;
 	size_t size;
 
-	if (skip > decoder->window_size || decoder->window_size - skip < MAX_INSN_BYTES) {
-		decoder->window_vaddr = vaddr;
-		decoder->window_size = objfile_read_vaddr(decoder->file, vaddr, PF_X,
-							  decoder->window, sizeof(decoder->window));
+	if (skip > disasm->window_size || disasm->window_size - skip < MAX_INSN_BYTES) {
+		disasm->window_vaddr = vaddr;
+		disasm->window_size = objfile_read_vaddr(disasm->file, vaddr, PF_X, disasm->window,
+							 sizeof(disasm->window));
 		skip = 0;
 	}
-	code = decoder->window + skip;
-	size = MIN(decoder->window_size - skip, MAX_INSN_BYTES);
-	if (!size || !cs_disasm_iter(decoder->capstone, &code, &size, &address, decoded))
+	code = disasm->window + skip;
+	size = MIN(disasm->window_size - skip, MAX_INSN_BYTES);
+	if (!size || !cs_disasm_iter(disasm->capstone, &code, &size, &address, decoded))
 		return false;
 
 	*insn = (struct insn){
 		.vaddr = vaddr,
 		.size = decoded->size,
-		.flow = flow_of(decoder->capstone, decoded),
+		.flow = flow_of(disasm->capstone, decoded),
 		.is_padding = decoded->id == X86_INS_NOP || decoded->id == X86_INS_INT3,
 		.destination = GPR_NONE,
 		.source = GPR_NONE,
@@ -298,14 +314,14 @@ bool decoder_read(struct decoder *decoder, uint64_t vaddr, struct insn *insn)
 	return true;
 }
 
-uint64_t decoder_stub_slot(struct decoder *decoder, uint64_t vaddr)
+uint64_t disasm_stub_slot(struct disasm *disasm, uint64_t vaddr)
 {
 	struct insn insn;
 
-	if (!decoder_read(decoder, vaddr, &insn))
+	if (!disasm_read(disasm, vaddr, &insn))
 		return 0;
-	if (decoder->decoded->id == X86_INS_ENDBR64 &&
-	    !decoder_read(decoder, vaddr + insn.size, &insn))
+	if (disasm->decoded->id == X86_INS_ENDBR64 &&
+	    !disasm_read(disasm, vaddr + insn.size, &insn))
 		return 0;
 	return insn.flow == FLOW_JUMP && insn.via == VIA_SLOT ? insn.target : 0;
 }

@@ -64,7 +64,7 @@ struct insn {
 	enum via via;
 	uint64_t target;
 
-	/* The effects hold only if they are known, which they are for the common instructions. */
+	/* Where its effects are not known, @written is right about rsp and rbp alone. */
 	bool effects_known;
 	uint32_t written; /* GPR_BIT()s; without rsp if @sp_change tells what happens to it */
 	int32_t sp_change;
@@ -74,13 +74,13 @@ struct insn {
 	bool is_move, is_add, is_push, is_pop;
 };
 
-struct decoder;
+struct disasm;
 
-struct decoder *decoder_new(const struct objfile *file);
-void decoder_free(struct decoder *decoder);
+struct disasm *disasm_new(const struct objfile *file);
+void disasm_free(struct disasm *disasm);
 
 /* False unless there is a valid instruction at @vaddr, in an executable segment. */
-bool decoder_read(struct decoder *decoder, uint64_t vaddr, struct insn *insn);
+bool disasm_read(struct disasm *disasm, uint64_t vaddr, struct insn *insn);
 
 /* If the code at @vaddr only jumps through a GOT slot, as a PLT entry does: that slot. Else 0. */
-uint64_t decoder_stub_slot(struct decoder *decoder, uint64_t vaddr);
+uint64_t disasm_stub_slot(struct disasm *disasm, uint64_t vaddr);
