@@ -15,7 +15,9 @@ static const struct {
 } examples[] = {
 	{ COMMAND_TRACE, "sudo lockbpf -p $(pidof mariadbd)", "why is it slow, or hung?" },
 	{ COMMAND_TRACE, "sudo lockbpf -p 4121 -d 1m -o slow.lockbpf", "and keep the recording" },
-	{ COMMAND_TRACE, "sudo lockbpf -f rules -- ./tests > locks.yaml", "learn a lock order" },
+	{ COMMAND_TRACE, "sudo lockbpf -o tests.lockbpf -- ./tests", "can the tests deadlock?" },
+	{ COMMAND_REPORT, "lockbpf report tests.lockbpf -f rules > locks.yaml",
+	  "learn their lock order" },
 	{ COMMAND_TRACE, "sudo lockbpf -c locks.yaml -- ./tests", "and enforce it" },
 	{ COMMAND_TOP, "sudo lockbpf top -p 4121", "watch it live" },
 	{ COMMAND_REPORT, "lockbpf report slow.lockbpf -v --lock 'cache*'", "one lock, in full" },
@@ -78,7 +80,7 @@ static void print_examples(struct page *page, unsigned int shown)
 		if (first)
 			print_heading(page, "Examples");
 		first = false;
-		page_entry(page, examples[i].line, 48, examples[i].meaning);
+		page_entry(page, examples[i].line, 52, examples[i].meaning);
 	}
 }
 

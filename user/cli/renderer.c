@@ -78,6 +78,7 @@ struct renderer *renderer_new(const struct options *options, const struct config
 		.analysis = analysis_new(catalog, &analysis_options),
 		.spool = options->format->interval && options->filter.top ? spool_new() : NULL,
 	};
+	renderer->format_options.config = config;
 	renderer->analysis_sink = analysis_sink(renderer->analysis);
 	return renderer;
 }

@@ -12,9 +12,10 @@ enum stack_choice {
 
 struct format_options {
 	FILE *out;
-	enum stack_choice by;  /* where a format holds one stack per sample */
-	uint64_t threshold_ns; /* dvm */
-	struct filter filter;  /* already applied to results and intervals, but for top */
+	enum stack_choice by;	     /* where a format holds one stack per sample */
+	uint64_t threshold_ns;	     /* dvm */
+	struct filter filter;	     /* already applied to results and intervals, but for top */
+	const struct config *config; /* the analysis's; may be NULL */
 	bool colour;
 	int columns; /* the terminal's width; 0 if out is not one */
 	bool verbose;

@@ -149,8 +149,7 @@ void text_print_caveats(struct page *page, const struct result *result)
 		page_line(page, 2, "and %zu more (-v shows all)", count - shown);
 }
 
-/* A narrowed report must not pass for a whole one. */
-static void print_filter(struct page *page, const struct filter *filter)
+char *text_filter(const struct filter *filter)
 {
 	const char *const names[] = { "lock", "thread", "process" };
 	const char *const values[] = { filter->lock, filter->thread, filter->process };
@@ -166,8 +165,7 @@ static void print_filter(struct page *page, const struct filter *filter)
 		g_string_append_printf(text, ", from %s", human_duration(filter->from_ns).text);
 	if (filter->to_ns)
 		g_string_append_printf(text, ", up to %s", human_duration(filter->to_ns).text);
-	if (text->len)
-		page_line(page, 0, "Narrowed to%s.", text->str + 1);
+	return text->len ? g_strdup_printf("Narrowed to%s.", text->str + 1) : NULL;
 }
 
 void text_print_subject(struct page *page, const struct result *result)
@@ -182,10 +180,12 @@ void text_print_subject(struct page *page, const struct result *result)
 static int text_finish(void *state, const struct result *result, struct error *err G_GNUC_UNUSED)
 {
 	const struct format_options *options = state;
+	g_autofree char *narrowed = text_filter(&options->filter);
 	struct page page = page_start(options);
 
 	text_print_subject(&page, result);
-	print_filter(&page, &options->filter);
+	if (narrowed)
+		page_line(&page, 0, "%s", narrowed);
 	text_print_findings(&page, result);
 	text_print_open_waits(&page, result, NULL);
 	text_print_locks(&page, result, options->filter.top);

@@ -28,21 +28,6 @@ static const struct kind_words {
 };
 
 static const struct {
-	const char *reason, *sentence;
-} reason_sentences[] = {
-	{ "single-thread",
-	  "One thread took both orders. It can deadlock once two threads run this code." },
-	{ "no-overlap", "These threads never ran at the same time. It can deadlock once they do." },
-	{ "lifetime",
-	  "An address may have been reused in between, so these may not be the same locks." },
-	{ "guarded",
-	  "A common lock covers every step, so it cannot deadlock while that stays so." },
-	{ "class", "The two orders were seen on different instances, or in different runs." },
-	{ "dead-owner", "The lock's owner has exited, so it will never be released." },
-	{ "self", "The thread waits for a lock that it holds itself." },
-};
-
-static const struct {
 	const char *label;
 	enum ink ink;
 	size_t in_full, as_title; /* how many of them a first screen has room for */
@@ -86,12 +71,12 @@ char *text_finding_title(const struct finding *finding)
 
 char *text_finding_reason(const struct finding *finding)
 {
-	if (finding->detail)
-		return name_safe(finding->detail);
-	for (size_t i = 0; i < G_N_ELEMENTS(reason_sentences); i++)
-		if (g_strcmp0(finding->reason, reason_sentences[i].reason) == 0)
-			return g_strdup(reason_sentences[i].sentence);
-	return NULL;
+	return finding->detail ? name_safe(finding->detail) : NULL;
+}
+
+const char *text_step_verb(const struct finding *finding, bool second)
+{
+	return second ? kind_words[finding->kind].wants : kind_words[finding->kind].holds;
 }
 
 /* The name alone, unless it would not tell the finding's threads apart. */
