@@ -11,7 +11,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "recording/decoder.h"
+#include "recording/chunk_decoder.h"
 
 /* Events to a call of the sink: few enough to stay in the first-level cache. */
 #define BATCH_SIZE 256
@@ -22,7 +22,7 @@ struct reader {
 	struct catalog *catalog;
 	const struct event_sink *sink;
 	struct error *err;
-	struct decoder *decoder;
+	struct chunk_decoder *decoder;
 
 	GByteArray *buffer; /* read from the input; the first `used` bytes are done with */
 	size_t used;
@@ -173,7 +173,7 @@ static int send_chunk(struct reader *reader, const struct chunk_header *header, 
 	ssize_t count;
 	int result = 0;
 
-	if (!decoder_open(reader->decoder, header, body, &info))
+	if (!chunk_decoder_open(reader->decoder, header, body, &info))
 		return malformed(reader, header);
 	if (!reader->begun)
 		result = reader->sink->begin(reader->sink->context, &info, reader->err);
@@ -183,7 +183,7 @@ static int send_chunk(struct reader *reader, const struct chunk_header *header, 
 	reader->recording_id = header->recording_id;
 	reader->next_event = header->first_event + header->event_count;
 
-	while (!result && (count = decoder_read(reader->decoder, events, BATCH_SIZE))) {
+	while (!result && (count = chunk_decoder_read(reader->decoder, events, BATCH_SIZE))) {
 		if (count < 0)
 			return malformed(reader, header);
 		reader->latest_ns = events[count - 1].time_ns;
@@ -221,7 +221,7 @@ static int send_ending(struct reader *reader)
 				 "cannot read %s: it is cut short or damaged, and holds no whole "
 				 "chunk; copy or record it again",
 				 reader->input->path);
-	if (decoder_met_unknown(reader->decoder))
+	if (chunk_decoder_met_unknown(reader->decoder))
 		events[count++] = note(reader, "The recording has kinds of event or lock that only "
 					       "a newer lockbpf knows.");
 	if (ended)
@@ -252,13 +252,13 @@ int recording_read(struct input *input, struct catalog *catalog, const struct ev
 
 	if (result)
 		return result;
-	reader.decoder = decoder_new(catalog);
+	reader.decoder = chunk_decoder_new(catalog);
 	reader.buffer = g_byte_array_sized_new(SCAN_SIZE);
 	while (!result && (result = next_chunk(&reader, &header, &body)) > 0)
 		result = send_chunk(&reader, &header, body);
 	if (!result)
 		result = send_ending(&reader);
 	g_byte_array_unref(reader.buffer);
-	decoder_free(reader.decoder);
+	chunk_decoder_free(reader.decoder);
 	return result;
 }

@@ -9,14 +9,14 @@
 #include <unistd.h>
 
 #include "recording/chunk.h"
-#include "recording/encoder.h"
+#include "recording/chunk_encoder.h"
 
 struct recording_writer {
 	int fd;
 	char *path;
 	uint64_t written;
 	int failure; /* the errno of the write that failed */
-	struct encoder *encoder;
+	struct chunk_encoder *encoder;
 };
 
 struct recording_writer *recording_writer_new(int fd, const char *path)
@@ -32,7 +32,7 @@ void recording_writer_free(struct recording_writer *writer)
 {
 	if (!writer)
 		return;
-	encoder_free(writer->encoder);
+	chunk_encoder_free(writer->encoder);
 	g_free(writer->path);
 	g_free(writer);
 }
@@ -76,15 +76,15 @@ int recording_writer_flush(struct recording_writer *writer, struct error *err)
 {
 	g_autoptr(GByteArray) chunk = NULL;
 
-	if (!writer->encoder || !encoder_size(writer->encoder))
+	if (!writer->encoder || !chunk_encoder_size(writer->encoder))
 		return 0;
-	chunk = encoder_take_chunk(writer->encoder);
+	chunk = chunk_encoder_take_chunk(writer->encoder);
 	return write_whole(writer, chunk->data, chunk->len, err);
 }
 
 uint64_t recording_writer_size(const struct recording_writer *writer)
 {
-	return writer->written + (writer->encoder ? encoder_size(writer->encoder) : 0);
+	return writer->written + (writer->encoder ? chunk_encoder_size(writer->encoder) : 0);
 }
 
 static int write_begin(void *context, const struct trace_info *info, struct error *err)
@@ -93,7 +93,7 @@ static int write_begin(void *context, const struct trace_info *info, struct erro
 	struct file_header header = { RECORDING_MAGIC, RECORDING_VERSION, 0 };
 
 	header.crc = header_crc(&header);
-	writer->encoder = encoder_new(info);
+	writer->encoder = chunk_encoder_new(info);
 	return write_whole(writer, &header, sizeof(header), err);
 }
 
@@ -103,8 +103,8 @@ static int write_events(void *context, const struct event *events, size_t count,
 	int result = 0;
 
 	for (size_t done = 0; done < count && !result;) {
-		done += encoder_add(writer->encoder, events + done, count - done);
-		if (encoder_is_due(writer->encoder))
+		done += chunk_encoder_add(writer->encoder, events + done, count - done);
+		if (chunk_encoder_is_due(writer->encoder))
 			result = recording_writer_flush(writer, err);
 	}
 	return result;

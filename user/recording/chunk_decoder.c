@@ -3,7 +3,7 @@
  * checked here. A bad one marks the chunk malformed and reads as zero; the mark is tested before
  * anything is interned or handed out. Whatever can be is checked once a shape, not once an event.
  */
-#include "recording/decoder.h"
+#include "recording/chunk_decoder.h"
 
 #include <glib.h>
 #include <string.h>
@@ -13,7 +13,7 @@ struct cursor {
 	const uint8_t *end;
 };
 
-struct decoder {
+struct chunk_decoder {
 	struct catalog *catalog;
 	bool malformed;
 	bool met_unknown;
@@ -28,9 +28,9 @@ struct decoder {
 	struct event shapes[CHUNK_MAX_SHAPES]; /* each with the lock of its last event */
 };
 
-struct decoder *decoder_new(struct catalog *catalog)
+struct chunk_decoder *chunk_decoder_new(struct catalog *catalog)
 {
-	struct decoder *decoder = g_new0(struct decoder, 1);
+	struct chunk_decoder *decoder = g_new0(struct chunk_decoder, 1);
 
 	decoder->catalog = catalog;
 	for (size_t i = 0; i < G_N_ELEMENTS(decoder->tables); i++)
@@ -38,7 +38,7 @@ struct decoder *decoder_new(struct catalog *catalog)
 	return decoder;
 }
 
-void decoder_free(struct decoder *decoder)
+void chunk_decoder_free(struct chunk_decoder *decoder)
 {
 	if (!decoder)
 		return;
@@ -48,7 +48,7 @@ void decoder_free(struct decoder *decoder)
 	g_free(decoder);
 }
 
-static inline uint64_t get_varint(struct decoder *decoder, struct cursor *cursor)
+static inline uint64_t get_varint(struct chunk_decoder *decoder, struct cursor *cursor)
 {
 	uint64_t value = 0;
 
@@ -63,14 +63,14 @@ static inline uint64_t get_varint(struct decoder *decoder, struct cursor *cursor
 	return 0;
 }
 
-static inline uint64_t get_signed(struct decoder *decoder, struct cursor *cursor)
+static inline uint64_t get_signed(struct chunk_decoder *decoder, struct cursor *cursor)
 {
 	uint64_t value = get_varint(decoder, cursor);
 
 	return value >> 1 ^ -(value & 1);
 }
 
-static uint64_t get_field(struct decoder *decoder, uint64_t max)
+static uint64_t get_field(struct chunk_decoder *decoder, uint64_t max)
 {
 	uint64_t value = get_varint(decoder, &decoder->records);
 
@@ -80,14 +80,14 @@ static uint64_t get_field(struct decoder *decoder, uint64_t max)
 	return 0;
 }
 
-static const void *get_optional(struct decoder *decoder, enum record_tag tag)
+static const void *get_optional(struct chunk_decoder *decoder, enum record_tag tag)
 {
 	const GPtrArray *table = decoder->tables[tag];
 
 	return table->pdata[get_field(decoder, table->len - 1)];
 }
 
-static const void *get_required(struct decoder *decoder, enum record_tag tag)
+static const void *get_required(struct chunk_decoder *decoder, enum record_tag tag)
 {
 	const void *entry = get_optional(decoder, tag);
 
@@ -95,7 +95,7 @@ static const void *get_required(struct decoder *decoder, enum record_tag tag)
 	return entry;
 }
 
-static const char *get_string(struct decoder *decoder)
+static const char *get_string(struct chunk_decoder *decoder)
 {
 	struct cursor *records = &decoder->records;
 	const char *text = (const char *)records->at;
@@ -108,7 +108,7 @@ static const char *get_string(struct decoder *decoder)
 	return catalog_string(decoder->catalog, text);
 }
 
-static const struct module *get_module(struct decoder *decoder)
+static const struct module *get_module(struct chunk_decoder *decoder)
 {
 	const char *path = get_required(decoder, RECORD_STRING);
 	const char *build_id = get_optional(decoder, RECORD_STRING);
@@ -120,7 +120,7 @@ static const struct module *get_module(struct decoder *decoder)
 	return catalog_module(decoder->catalog, path, build_id);
 }
 
-static const struct frame *get_frame(struct decoder *decoder)
+static const struct frame *get_frame(struct chunk_decoder *decoder)
 {
 	struct frame frame = { 0 };
 
@@ -133,7 +133,7 @@ static const struct frame *get_frame(struct decoder *decoder)
 	return decoder->malformed ? NULL : catalog_frame(decoder->catalog, &frame);
 }
 
-static const struct stack *get_stack(struct decoder *decoder)
+static const struct stack *get_stack(struct chunk_decoder *decoder)
 {
 	const struct frame *frames[STACK_MAX_DEPTH];
 	enum stack_end end = get_field(decoder, STACK_SITE);
@@ -151,7 +151,7 @@ static bool type_needs_name(enum event_type type)
 	       type == EVENT_SPAN_EXIT || type == EVENT_NOTE;
 }
 
-static void add_shape(struct decoder *decoder)
+static void add_shape(struct chunk_decoder *decoder)
 {
 	struct event shape = { 0 };
 
@@ -173,7 +173,7 @@ static void add_shape(struct decoder *decoder)
 		decoder->shapes[decoder->shape_count++] = shape;
 }
 
-static void add_definition(struct decoder *decoder, uint64_t tag)
+static void add_definition(struct chunk_decoder *decoder, uint64_t tag)
 {
 	const void *entry = NULL;
 
@@ -195,7 +195,7 @@ static void add_definition(struct decoder *decoder, uint64_t tag)
 		decoder->malformed = true;
 }
 
-static void get_info(struct decoder *decoder, struct trace_info *info)
+static void get_info(struct chunk_decoder *decoder, struct trace_info *info)
 {
 	uint64_t tag, overhead_bits;
 
@@ -210,8 +210,8 @@ static void get_info(struct decoder *decoder, struct trace_info *info)
 	info->kernel = get_optional(decoder, RECORD_STRING);
 }
 
-bool decoder_open(struct decoder *decoder, const struct chunk_header *header, const uint8_t *body,
-		  struct trace_info *info)
+bool chunk_decoder_open(struct chunk_decoder *decoder, const struct chunk_header *header,
+			const uint8_t *body, struct trace_info *info)
 {
 	const uint8_t *deltas = body + header->packed_size;
 	uLongf size = header->records_size;
@@ -233,7 +233,7 @@ bool decoder_open(struct decoder *decoder, const struct chunk_header *header, co
 	return !decoder->malformed;
 }
 
-static void get_extras(struct decoder *decoder, struct event *event)
+static void get_extras(struct chunk_decoder *decoder, struct event *event)
 {
 	event->weight = get_field(decoder, UINT32_MAX);
 	event->other_tid = get_field(decoder, UINT32_MAX);
@@ -243,7 +243,7 @@ static void get_extras(struct decoder *decoder, struct event *event)
 		event->ago_ns = MIN(event->ago_ns, event->time_ns);
 }
 
-static inline void get_event(struct decoder *decoder, uint64_t token, struct event *shape,
+static inline void get_event(struct chunk_decoder *decoder, uint64_t token, struct event *shape,
 			     struct event *event)
 {
 	struct chunk_context *context = &decoder->context;
@@ -273,7 +273,7 @@ static inline void get_event(struct decoder *decoder, uint64_t token, struct eve
 		get_extras(decoder, event);
 }
 
-ssize_t decoder_read(struct decoder *decoder, struct event *events, size_t capacity)
+ssize_t chunk_decoder_read(struct chunk_decoder *decoder, struct event *events, size_t capacity)
 {
 	size_t count = 0;
 
@@ -297,7 +297,7 @@ ssize_t decoder_read(struct decoder *decoder, struct event *events, size_t capac
 	return decoder->malformed ? -1 : (ssize_t)count;
 }
 
-bool decoder_met_unknown(const struct decoder *decoder)
+bool chunk_decoder_met_unknown(const struct chunk_decoder *decoder)
 {
 	return decoder->met_unknown;
 }

@@ -3,7 +3,7 @@
  * pause for long. What repeats goes to the records, which are deflated a slice at a time. Times and
  * new lock addresses are noise that zlib would be slow on and barely shrink: they go to the deltas.
  */
-#include "recording/encoder.h"
+#include "recording/chunk_encoder.h"
 
 #include <string.h>
 
@@ -30,7 +30,7 @@ struct shape {
 	uint64_t last_lock;
 };
 
-struct encoder {
+struct chunk_encoder {
 	struct trace_info info;
 	struct chunk_header header;
 	bool ended;
@@ -62,13 +62,13 @@ static inline uint8_t *put_signed(uint8_t *at, int64_t value)
 }
 
 /* The most that the slice deflates to, with the marker of a flush. */
-static size_t slice_bound(const struct encoder *encoder)
+static size_t slice_bound(const struct chunk_encoder *encoder)
 {
 	return compressBound(encoder->slice_end - encoder->slice) + 16;
 }
 
 /* Leaves nothing inside zlib, so that the chunk's size is known. */
-static void deflate_slice(struct encoder *encoder, int flush)
+static void deflate_slice(struct chunk_encoder *encoder, int flush)
 {
 	z_stream *deflater = &encoder->deflater;
 	size_t used = encoder->chunk->len;
@@ -85,14 +85,14 @@ static void deflate_slice(struct encoder *encoder, int flush)
 }
 
 /* Keeps room in the slice for the next record. */
-static inline void end_record(struct encoder *encoder, uint8_t *end)
+static inline void end_record(struct chunk_encoder *encoder, uint8_t *end)
 {
 	encoder->slice_end = end;
 	if (end >= encoder->slice + SLICE_SIZE)
 		deflate_slice(encoder, Z_SYNC_FLUSH);
 }
 
-static void put_record(struct encoder *encoder, enum record_tag tag, const uint64_t *fields,
+static void put_record(struct chunk_encoder *encoder, enum record_tag tag, const uint64_t *fields,
 		       size_t count)
 {
 	uint8_t *at = put_varint(encoder->slice_end, tag);
@@ -103,13 +103,13 @@ static void put_record(struct encoder *encoder, enum record_tag tag, const uint6
 }
 
 /* Whether @entry needs no record: it has its @number already, or is NULL and has 0. */
-static bool find_number(struct encoder *encoder, const void *entry, uint32_t *number)
+static bool find_number(struct chunk_encoder *encoder, const void *entry, uint32_t *number)
 {
 	*number = GPOINTER_TO_UINT(g_hash_table_lookup(encoder->numbers, entry));
 	return *number || !entry;
 }
 
-static uint32_t add_number(struct encoder *encoder, enum record_tag tag, const void *entry)
+static uint32_t add_number(struct chunk_encoder *encoder, enum record_tag tag, const void *entry)
 {
 	uint32_t number = ++encoder->counts[tag];
 
@@ -117,7 +117,7 @@ static uint32_t add_number(struct encoder *encoder, enum record_tag tag, const v
 	return number;
 }
 
-static uint32_t string_number(struct encoder *encoder, const char *text)
+static uint32_t string_number(struct chunk_encoder *encoder, const char *text)
 {
 	uint32_t number;
 	size_t size;
@@ -133,7 +133,7 @@ static uint32_t string_number(struct encoder *encoder, const char *text)
 	return add_number(encoder, RECORD_STRING, text);
 }
 
-static uint32_t module_number(struct encoder *encoder, const struct module *module)
+static uint32_t module_number(struct chunk_encoder *encoder, const struct module *module)
 {
 	uint64_t fields[2];
 	uint32_t number;
@@ -146,7 +146,7 @@ static uint32_t module_number(struct encoder *encoder, const struct module *modu
 	return add_number(encoder, RECORD_MODULE, module);
 }
 
-static uint32_t frame_number(struct encoder *encoder, const struct frame *frame)
+static uint32_t frame_number(struct chunk_encoder *encoder, const struct frame *frame)
 {
 	uint64_t fields[6];
 	uint32_t number;
@@ -163,7 +163,7 @@ static uint32_t frame_number(struct encoder *encoder, const struct frame *frame)
 	return add_number(encoder, RECORD_FRAME, frame);
 }
 
-static uint32_t stack_number(struct encoder *encoder, const struct stack *stack)
+static uint32_t stack_number(struct chunk_encoder *encoder, const struct stack *stack)
 {
 	uint64_t fields[2 + STACK_MAX_DEPTH];
 	uint32_t number;
@@ -178,7 +178,7 @@ static uint32_t stack_number(struct encoder *encoder, const struct stack *stack)
 	return add_number(encoder, RECORD_STACK, stack);
 }
 
-static uint32_t add_shape(struct encoder *encoder, const struct event *event)
+static uint32_t add_shape(struct chunk_encoder *encoder, const struct event *event)
 {
 	uint32_t name = string_number(encoder, event->name);
 	uint32_t stack = stack_number(encoder, event->stack);
@@ -198,7 +198,7 @@ static uint32_t add_shape(struct encoder *encoder, const struct event *event)
 }
 
 /* Open addressing, in line: a GHashTable lookup would double the cost of an event. */
-static inline uint32_t shape_number(struct encoder *encoder, const struct event *event)
+static inline uint32_t shape_number(struct chunk_encoder *encoder, const struct event *event)
 {
 	uint64_t key = (uintptr_t)event->stack + ((uintptr_t)event->name << 13) + event->type +
 		       ((uint64_t)event->pid << 24) + ((uint64_t)event->flags << 40);
@@ -216,7 +216,7 @@ static inline uint32_t shape_number(struct encoder *encoder, const struct event 
 }
 
 /* Returns the token's lock bits. */
-static inline unsigned int put_lock(struct encoder *encoder, struct shape *shape,
+static inline unsigned int put_lock(struct chunk_encoder *encoder, struct shape *shape,
 				    const struct event *event)
 {
 	struct lock_history *history = lock_history_of(&encoder->context, event->tid);
@@ -237,7 +237,7 @@ static inline unsigned int put_lock(struct encoder *encoder, struct shape *shape
 	return code;
 }
 
-static inline void put_event(struct encoder *encoder, const struct event *event)
+static inline void put_event(struct chunk_encoder *encoder, const struct event *event)
 {
 	struct chunk_context *context = &encoder->context;
 	uint32_t number = shape_number(encoder, event);
@@ -271,7 +271,7 @@ static inline void put_event(struct encoder *encoder, const struct event *event)
 	encoder->ended = event->type == EVENT_END;
 }
 
-static void put_info(struct encoder *encoder)
+static void put_info(struct chunk_encoder *encoder)
 {
 	const struct trace_info *info = &encoder->info;
 	uint64_t fields[5] = { info->source, info->start_epoch_ns };
@@ -282,7 +282,7 @@ static void put_info(struct encoder *encoder)
 	put_record(encoder, RECORD_INFO, fields, G_N_ELEMENTS(fields));
 }
 
-static void start_chunk(struct encoder *encoder)
+static void start_chunk(struct chunk_encoder *encoder)
 {
 	encoder->header.first_event += encoder->header.event_count;
 	encoder->header.event_count = 0;
@@ -298,9 +298,9 @@ static void start_chunk(struct encoder *encoder)
 	put_info(encoder);
 }
 
-struct encoder *encoder_new(const struct trace_info *info)
+struct chunk_encoder *chunk_encoder_new(const struct trace_info *info)
 {
-	struct encoder *encoder = g_new0(struct encoder, 1);
+	struct chunk_encoder *encoder = g_new0(struct chunk_encoder, 1);
 
 	encoder->info = *info;
 	memcpy(encoder->header.marker, CHUNK_MARKER, sizeof(encoder->header.marker));
@@ -312,7 +312,7 @@ struct encoder *encoder_new(const struct trace_info *info)
 	return encoder;
 }
 
-void encoder_free(struct encoder *encoder)
+void chunk_encoder_free(struct chunk_encoder *encoder)
 {
 	if (!encoder)
 		return;
@@ -322,30 +322,30 @@ void encoder_free(struct encoder *encoder)
 	g_free(encoder);
 }
 
-bool encoder_is_due(const struct encoder *encoder)
+bool chunk_encoder_is_due(const struct chunk_encoder *encoder)
 {
 	return encoder->ended || encoder->counts[RECORD_SHAPE] == CHUNK_MAX_SHAPES ||
 	       encoder->deflater.total_in >= FULL_RECORDS_SIZE ||
 	       encoder->deltas_end >= encoder->deltas + FULL_DELTAS_SIZE;
 }
 
-size_t encoder_add(struct encoder *encoder, const struct event *events, size_t count)
+size_t chunk_encoder_add(struct chunk_encoder *encoder, const struct event *events, size_t count)
 {
 	size_t taken = 0;
 
-	while (taken < count && !encoder_is_due(encoder))
+	while (taken < count && !chunk_encoder_is_due(encoder))
 		put_event(encoder, &events[taken++]);
 	return taken;
 }
 
-size_t encoder_size(const struct encoder *encoder)
+size_t chunk_encoder_size(const struct chunk_encoder *encoder)
 {
 	if (!encoder->header.event_count)
 		return 0;
 	return encoder->chunk->len + slice_bound(encoder) + (encoder->deltas_end - encoder->deltas);
 }
 
-GByteArray *encoder_take_chunk(struct encoder *encoder)
+GByteArray *chunk_encoder_take_chunk(struct chunk_encoder *encoder)
 {
 	struct chunk_header *header = &encoder->header;
 	GByteArray *chunk = encoder->chunk;
