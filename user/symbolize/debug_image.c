@@ -14,6 +14,7 @@
 #include <fcntl.h>
 #include <gelf.h>
 #include <glib.h>
+#include <malloc.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -27,8 +28,10 @@
 #define PAGE 4096
 #define MAX_SECTION_BYTES (UINT64_C(8) << 30)
 #define MAX_INFLATED_IN_MEMORY (UINT64_C(64) << 20)
-#define MAX_INFLATION 64 /* DWARF compresses about fourfold */
+#define MAX_INFLATION 64    /* DWARF compresses about fourfold */
+#define MAX_UNITS (1 << 18) /* libdw takes a kilobyte for each */
 #define MAX_RESIDENT_BYTES (4 << 20)
+#define FAULT_AROUND_BYTES 65536 /* what the kernel maps for one byte that is read */
 #define CHUNK_BYTES 65536
 
 static const char *const section_names[DEBUG_SECTION_COUNT] = {
@@ -359,13 +362,32 @@ bool debug_image_end(struct debug_image *image)
 	return !faulted && is_unchanged(image) && is_unchanged(image->alt);
 }
 
+/* To reach a unit, libdw reads the header of each before it. Here those pages are accounted for. */
+static bool read_unit_headers(struct debug_image *image)
+{
+	Dwarf_Off previous = 0;
+	Dwarf_CU *unit = NULL;
+	Dwarf_Die root;
+
+	for (size_t count = 0; count < MAX_UNITS; count++) {
+		if (dwarf_get_units(image->dwarf, unit, &unit, NULL, NULL, &root, NULL))
+			return true;
+		debug_image_account(image,
+				    MIN(dwarf_dieoffset(&root) - previous, FAULT_AROUND_BYTES));
+		previous = dwarf_dieoffset(&root);
+	}
+	return false;
+}
+
 Dwarf *debug_image_dwarf(struct debug_image *image)
 {
-	if (!image->dwarf) {
-		image->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
-		if (image->dwarf && image->alt)
-			dwarf_setalt(image->dwarf, debug_image_dwarf(image->alt));
-	}
+	if (image->dwarf)
+		return image->dwarf;
+	image->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
+	if (!read_unit_headers(image))
+		g_clear_pointer(&image->dwarf, dwarf_end);
+	if (image->dwarf && image->alt)
+		dwarf_setalt(image->dwarf, debug_image_dwarf(image->alt));
 	return image->dwarf;
 }
 
@@ -389,4 +411,6 @@ void debug_image_forget(struct debug_image *image)
 {
 	for (; image; image = image->alt)
 		g_clear_pointer(&image->dwarf, dwarf_end);
+	/* A large line table is parsed into millions of small blocks, which malloc would keep. */
+	malloc_trim(0);
 }

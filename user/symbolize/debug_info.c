@@ -16,6 +16,8 @@
 #include "symbolize/unit.h"
 
 #define MAX_CACHED_BYTES (4 << 20)
+#define MAX_CACHED_UNITS 256
+#define MAX_ARANGES_BYTES (32 << 20)
 #define MAX_UNITS_PER_ADDRESS 8
 #define SCAN_BYTES (1 << 20)
 
@@ -34,9 +36,10 @@ static GHashTable *index_listed_code(struct debug_info *info, Dwarf *dwarf)
 {
 	GHashTable *listed = g_hash_table_new(NULL, NULL);
 	Dwarf_Aranges *ranges;
-	size_t count;
+	size_t size, count;
 
-	if (dwarf_getaranges(dwarf, &ranges, &count))
+	debug_image_section(info->image, DEBUG_ARANGES, &size);
+	if (size > MAX_ARANGES_BYTES || dwarf_getaranges(dwarf, &ranges, &count))
 		return listed;
 	for (size_t i = 0; i < count; i++) {
 		Dwarf_Addr start;
@@ -172,6 +175,8 @@ static bool end_lookup(struct debug_info *info)
 		debug_image_forget(info->image);
 		info->cached_bytes = 0;
 	}
+	if (g_hash_table_size(info->units) > MAX_CACHED_UNITS)
+		g_hash_table_remove_all(info->units);
 	info->changed = !debug_image_end(info->image);
 	return !info->changed;
 }
@@ -194,21 +199,21 @@ static const struct unit *unit_at(struct debug_info *info, Dwarf_Off offset)
 }
 
 /* Moves @scope to the outermost call that is inlined in it at @vaddr. */
-static bool enter_inlined_call(Dwarf_Die *scope, uint64_t vaddr, int depth)
+static bool enter_inlined_call(Dwarf_Die *scope, uint64_t vaddr, struct die_walk *walk, int depth)
 {
 	Dwarf_Die child;
 
 	die_for_each_child(&child, scope)
 	{
 		int tag = dwarf_tag(&child);
-		bool is_call = tag == DW_TAG_inlined_subroutine;
-		Dwarf_Die inner = child;
 
+		if (!die_walk_visit(walk, &child, depth))
+			break;
 		/* A block's own ranges are not asked: compilers leave some without any. */
-		if (is_call ? dwarf_haspc(&child, vaddr) == 1
-			    : tag == DW_TAG_lexical_block && depth < DIE_MAX_DEPTH &&
-				      enter_inlined_call(&inner, vaddr, depth + 1)) {
-			*scope = inner;
+		if ((tag == DW_TAG_inlined_subroutine && dwarf_haspc(&child, vaddr) == 1) ||
+		    (tag == DW_TAG_lexical_block &&
+		     enter_inlined_call(&child, vaddr, walk, depth + 1))) {
+			*scope = child;
 			return true;
 		}
 	}
@@ -221,11 +226,12 @@ static void add_frames(struct debug_info *info, const struct unit *unit, uint64_
 {
 	const struct range *function = range_index_next(unit->functions, vaddr, NULL);
 	struct source_frame *frame = &g_array_index(frames, struct source_frame, 0);
+	struct die_walk walk = { 0 };
 	Dwarf_Die scope;
 
 	if (function && die_at(info, function->offset, &scope)) {
 		frame->function = die_qualified_name(&scope);
-		while (frames->len < DIE_MAX_DEPTH && enter_inlined_call(&scope, vaddr, 0)) {
+		while (enter_inlined_call(&scope, vaddr, &walk, frames->len)) {
 			Dwarf_Word file, line;
 
 			if (die_number(&scope, DW_AT_call_file, &file))

@@ -76,6 +76,10 @@ char *demangle(const char *symbol)
 	if (strnlen(symbol, MAX_SYMBOL_LENGTH) == MAX_SYMBOL_LENGTH)
 		return g_strndup(symbol, MAX_SYMBOL_LENGTH);
 
+	/* glibc's name for a function when it calls it itself. */
+	if (g_str_has_prefix(symbol, "__GI_"))
+		symbol += strlen("__GI_");
+
 	g_autofree char *plain = g_strndup(
 		symbol, strchr(symbol, '.') ? length_without_suffixes(symbol) : strlen(symbol));
 	if (!is_mangled(plain))

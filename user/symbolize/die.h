@@ -11,6 +11,14 @@
 #define die_for_each_child(child, parent)                                                          \
 	for (int end_ = dwarf_child(parent, child); !end_; end_ = dwarf_siblingof(child, child))
 
+/* A walk down a tree of entries. Start it zeroed. */
+struct die_walk {
+	Dwarf_Off last;
+};
+
+/* False if the walk is too deep, or has been led back by a bad sibling link. */
+bool die_walk_visit(struct die_walk *walk, Dwarf_Die *die, int depth);
+
 /* These two also look at the entries that @die completes. @target may be @die. */
 bool die_reference(Dwarf_Die *die, unsigned int attribute, Dwarf_Die *target);
 bool die_number(Dwarf_Die *die, unsigned int attribute, Dwarf_Word *value);

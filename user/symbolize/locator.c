@@ -82,10 +82,10 @@ static void try_path(struct search *search, int root_fd, const char *path)
 	if (worth_of(file) > worth_of(search->best) &&
 	    (search->build_id ? !g_strcmp0(objfile_build_id(file), search->build_id)
 			      : has_crc(search, objfile_fd(file)))) {
-		g_clear_pointer(&search->best, objfile_unref);
+		objfile_unref(search->best);
 		search->best = g_steal_pointer(&file);
 	}
-	g_clear_pointer(&file, objfile_unref);
+	objfile_unref(file);
 }
 
 /* Takes @path over. */
@@ -108,7 +108,7 @@ static void index_user_file(GHashTable *files, const char *path)
 					    g_ptr_array_new_with_free_func(g_free));
 		g_ptr_array_add(g_hash_table_lookup(files, build_id), g_strdup(path));
 	}
-	g_clear_pointer(&file, objfile_unref);
+	objfile_unref(file);
 }
 
 /* Follows links to files, but not to directories, which could lead anywhere. */

@@ -175,12 +175,6 @@ static int on_events(void *context, const struct event *events, size_t count, st
 	return relabel->next.events(relabel->next.context, copies, count, err);
 }
 
-static void unref_if_found(void *file)
-{
-	if (file)
-		objfile_unref(file);
-}
-
 struct relabel *relabel_new(struct catalog *catalog, const char *const *debug_dirs,
 			    const struct event_sink *next)
 {
@@ -190,7 +184,7 @@ struct relabel *relabel_new(struct catalog *catalog, const char *const *debug_di
 	relabel->next = *next;
 	relabel->locator = locator_new(debug_dirs);
 	relabel->symbolizer = symbolizer_new(catalog, &(struct symbolizer_options){ debug_dirs });
-	relabel->files = g_hash_table_new_full(NULL, NULL, NULL, unref_if_found);
+	relabel->files = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)objfile_unref);
 	relabel->stacks = g_hash_table_new(NULL, NULL);
 	relabel->processes = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)process_free);
 	relabel->batch = g_array_new(false, false, sizeof(struct event));

@@ -44,7 +44,10 @@ struct symbolizer {
 
 static struct debug_info *open_dwarf(struct locator *locator, const struct entry *entry)
 {
-	const struct objfile *source = entry->debug_file ?: entry->file;
+	const struct objfile *source =
+		entry->debug_file && !objfile_has_section(entry->file, ".debug_info")
+			? entry->debug_file
+			: entry->file;
 	struct debug_image *image = debug_image_new(objfile_fd(source));
 	const char *path, *build_id;
 
@@ -118,7 +121,7 @@ static void entry_free(struct entry *entry)
 	if (entry->root_fd >= 0)
 		close(entry->root_fd);
 	debug_info_free(entry->info);
-	g_clear_pointer(&entry->debug_file, objfile_unref);
+	objfile_unref(entry->debug_file);
 	objfile_unref(entry->file);
 	for (size_t i = 0; i < G_N_ELEMENTS(entry->frames); i++)
 		g_hash_table_unref(entry->frames[i]);
@@ -231,15 +234,24 @@ const struct frame *const *symbolizer_frames(struct symbolizer *symbolizer, stru
 	return (const struct frame *const *)frames->pdata;
 }
 
+/* The debug file's symbols come first: a stripped file lacks the namesakes of its own. */
+static char *lock_name(const struct entry *entry, uint64_t vaddr)
+{
+	char *name = entry->debug_file ? variable_lock_name(entry->debug_file, entry->info, vaddr)
+				       : NULL;
+
+	if (!name)
+		name = variable_lock_name(entry->file, entry->info, vaddr);
+	return name ?: g_strdup_printf("%s+0x%" PRIx64, entry->module->name, vaddr);
+}
+
 const char *symbolizer_variable(struct symbolizer *symbolizer, struct objfile *file, uint64_t vaddr)
 {
 	struct entry *entry = loaded_entry_of(symbolizer, file);
 	const char *known = g_hash_table_lookup(entry->variables, GSIZE_TO_POINTER(vaddr));
 
 	if (!known) {
-		g_autofree char *name =
-			variable_lock_name(entry->debug_file ?: file, entry->info, vaddr)
-				?: g_strdup_printf("%s+0x%" PRIx64, entry->module->name, vaddr);
+		g_autofree char *name = lock_name(entry, vaddr);
 
 		known = catalog_string(symbolizer->catalog, name);
 		g_hash_table_insert(entry->variables, GSIZE_TO_POINTER(vaddr), (void *)known);

@@ -7,6 +7,7 @@
 #include "symbolize/range_index.h"
 
 #define NO_FILE UINT32_MAX
+#define MAX_LINE_TABLE_BYTES (8 << 20)
 #define LIBDW_BYTES_PER_LINE 64
 #define LIBDW_BYTES_PER_UNIT 32768 /* its abbreviations and files */
 #define BYTES_PER_DIE 16
@@ -37,7 +38,7 @@ static bool static_address(Dwarf_Die *variable, Dwarf_Addr *vaddr)
 }
 
 static void index_children(struct unit *unit, struct debug_image *image, Dwarf_Die *parent,
-			   int depth)
+			   struct die_walk *walk, int depth)
 {
 	Dwarf_Addr vaddr;
 	Dwarf_Die die;
@@ -46,6 +47,8 @@ static void index_children(struct unit *unit, struct debug_image *image, Dwarf_D
 	{
 		int tag = dwarf_tag(&die);
 
+		if (!die_walk_visit(walk, &die, depth))
+			break;
 		debug_image_account(image, BYTES_PER_DIE);
 		if (tag == DW_TAG_subprogram) {
 			uint64_t end =
@@ -57,8 +60,8 @@ static void index_children(struct unit *unit, struct debug_image *image, Dwarf_D
 		}
 		/* Inlined calls are most of a unit, and neither functions nor statics are in them.
 		 */
-		if (tag != DW_TAG_inlined_subroutine && depth < DIE_MAX_DEPTH)
-			index_children(unit, image, &die, depth + 1);
+		if (tag != DW_TAG_inlined_subroutine)
+			index_children(unit, image, &die, walk, depth + 1);
 	}
 }
 
@@ -129,6 +132,22 @@ static size_t read_lines(struct unit *unit, Dwarf_Die *root)
 	return count;
 }
 
+/* libdw parses a table whole, into 30 times its size or more. The table starts with its length. */
+static bool line_table_fits(struct debug_image *image, Dwarf_Die *root)
+{
+	size_t size;
+	const uint8_t *section = debug_image_section(image, DEBUG_LINE, &size);
+	Dwarf_Word start;
+	uint32_t header[3];
+
+	if (!die_number(root, DW_AT_stmt_list, &start) || start > size ||
+	    size - start < sizeof(header))
+		return false;
+	memcpy(header, section + start, sizeof(header));
+	return header[0] == DWARF3_LENGTH_64_BIT ? header[1] <= MAX_LINE_TABLE_BYTES && !header[2]
+						 : header[0] <= MAX_LINE_TABLE_BYTES;
+}
+
 struct unit *unit_new(struct debug_image *image, Dwarf_Die *root, GStringChunk *strings,
 		      size_t *cached_bytes)
 {
@@ -139,11 +158,14 @@ struct unit *unit_new(struct debug_image *image, Dwarf_Die *root, GStringChunk *
 	unit->lines = g_array_new(false, false, sizeof(struct line));
 	unit->files = g_ptr_array_new();
 
-	index_children(unit, image, root, 0);
+	index_children(unit, image, root, &(struct die_walk){ 0 }, 0);
 	range_index_seal(unit->functions);
 	range_index_seal(unit->variables);
-	*cached_bytes += LIBDW_BYTES_PER_UNIT + read_lines(unit, root) * LIBDW_BYTES_PER_LINE;
-	read_files(unit, root, strings);
+	*cached_bytes += LIBDW_BYTES_PER_UNIT;
+	if (line_table_fits(image, root)) {
+		*cached_bytes += read_lines(unit, root) * LIBDW_BYTES_PER_LINE;
+		read_files(unit, root, strings);
+	}
 	return unit;
 }
 

@@ -13,7 +13,7 @@
 #include "symbolize/demangle.h"
 
 /* Each costs the reading of a unit. With more namesakes than this, the address tells them apart. */
-#define MAX_NAMESAKES 32
+#define MAX_NAMESAKES 64
 
 enum clash {
 	CLASH_NONE,
@@ -21,7 +21,7 @@ enum clash {
 	CLASH_OF_NAMES_AND_UNITS,
 };
 
-/* Always gives a name. A C symbol lacks the function that a static may be local to; DWARF has it.
+/* Always gives a name. gcc's symbol for a static in a C function lacks the function; DWARF has it.
  */
 static struct source_variable describe(struct debug_info *info, const struct symbol *symbol,
 				       uint64_t offset)
@@ -31,6 +31,9 @@ static struct source_variable describe(struct debug_info *info, const struct sym
 	GString *name = g_string_new(is_mangled(symbol->name) || !variable.name ? demangled
 										: variable.name);
 
+	/* clang's DWARF can lack it instead, but its symbol is "function.name". */
+	if (g_str_has_prefix(name->str, "()::"))
+		g_string_prepend_len(name, demangled, strcspn(demangled, "."));
 	g_string_replace(name, "(anonymous namespace)::", "", 0);
 	g_free(variable.name);
 	variable.name = g_string_free(name, false);
