@@ -1,7 +1,7 @@
 /* The sentences of the text report that other views say too. Strings are safe, and the caller's. */
 #pragma once
 
-#include "analysis/result.h"
+#include "analysis/analysis.h"
 
 bool finding_is_cycle(const struct finding *finding);
 /* The time in which wait_ns was gathered; at least 1. */
