@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/spelling.h"
 #include "cli/commands.h"
 #include "cli/values.h"
 
@@ -124,9 +125,20 @@ static int set_option(struct options *options, const struct option_spec *spec, c
 	return error_set(err, EINVAL, "--%s takes one of %s; not '%s'", spec->name, words, text);
 }
 
+static const char *nearest_option(const char *argument)
+{
+	g_autofree char *word = g_strndup(argument, strcspn(argument, "="));
+	const char *names[OPTION_COUNT];
+
+	for (size_t i = 0; i < OPTION_COUNT; i++)
+		names[i] = option_specs[i].name;
+	return spelling_nearest(word + strspn(word, "-"), names, OPTION_COUNT);
+}
+
 static int refuse_option(const char *argument, struct error *err)
 {
 	const struct option_spec *spec = option_with_code(optopt);
+	const char *meant = nearest_option(argument);
 
 	if (spec && spec->value)
 		return error_set(err, EINVAL, "--%s needs a value: %s", spec->name, spec->value);
@@ -134,6 +146,9 @@ static int refuse_option(const char *argument, struct error *err)
 		return error_set(err, EINVAL, "--%s takes no value", spec->name);
 	if (optopt)
 		return error_set(err, EINVAL, "unknown option -%c; see lockbpf --help", optopt);
+	if (meant)
+		return error_set(err, EINVAL, "unknown option %s; did you mean --%s?", argument,
+				 meant);
 	return error_set(err, EINVAL, "unknown option %s; see lockbpf --help", argument);
 }
 

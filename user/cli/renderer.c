@@ -32,6 +32,13 @@ int renderer_check_output(const struct options *options, struct error *err)
 	return 0;
 }
 
+static void pass_event(void *context, const struct event *event, const struct lock_class *lock)
+{
+	struct renderer *renderer = context;
+
+	renderer->format->event(renderer->state, event, lock);
+}
+
 static void pass_interval(void *context, const struct interval *interval)
 {
 	struct renderer *renderer = context;
@@ -66,6 +73,7 @@ struct renderer *renderer_new(const struct options *options, const struct config
 		.filter = options->filter,
 		.merge = options->operands->len > 1,
 		.context = renderer,
+		.on_event = options->format->event ? pass_event : NULL,
 		.on_interval = options->format->interval ? pass_interval : NULL,
 		.on_violation = options->format->violation ? pass_violation : NULL,
 		.on_deadlock = pass_deadlock,
@@ -129,8 +137,6 @@ static int renderer_events(void *context, const struct event *events, size_t cou
 			events[i].type == EVENT_ACQUIRE || events[i].type == EVENT_RELEASE;
 		renderer->counts.waits += events[i].type == EVENT_WAIT;
 	}
-	if (renderer->format->events)
-		renderer->format->events(renderer->state, events, count);
 	return renderer->analysis_sink.events(renderer->analysis_sink.context, events, count, err);
 }
 

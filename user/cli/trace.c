@@ -23,7 +23,7 @@ struct trace {
 static bool wants_progress(const struct options *options)
 {
 	const struct format *format = options->format;
-	bool streams = format->events || format->interval || format->violation;
+	bool streams = format->event || format->interval || format->violation;
 
 	return !options->launch && !(streams && isatty(STDOUT_FILENO)) &&
 	       tcgetpgrp(STDERR_FILENO) == getpgrp() && g_strcmp0(g_getenv("TERM"), "dumb");

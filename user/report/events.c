@@ -1,6 +1,9 @@
 /* -f events: every event on a line, with its stack under it. */
+#include <errno.h>
 #include <glib.h>
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "report/format.h"
@@ -14,17 +17,29 @@ static const char *const flag_names[] = {
 	"forked",      "dying",	    "from-start", "unwatched",
 };
 
+/* Starts a line that gives the class of the lines after it. No safe text has it. */
+#define MARK '\1'
+
 struct dump {
 	FILE *out;
+	/* With --top, out is a temporary file until the top locks are known, and this is the real
+	 * one. */
+	FILE *final_out;
+	int error; /* the errno of making that file */
 	/* Catalog pointers to their text: each is made once, however many events have it. */
 	GHashTable *names, *stacks;
 };
 
 static void *events_start(const struct format_options *options)
 {
-	struct dump *dump = g_new(struct dump, 1);
+	struct dump *dump = g_new0(struct dump, 1);
 
 	dump->out = options->out;
+	if (options->filter.top) {
+		dump->final_out = options->out;
+		dump->out = tmpfile();
+		dump->error = dump->out ? 0 : errno;
+	}
 	dump->names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	dump->stacks = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	return dump;
@@ -34,6 +49,8 @@ static void events_free(void *state)
 {
 	struct dump *dump = state;
 
+	if (dump->final_out && dump->out)
+		fclose(dump->out);
 	g_hash_table_unref(dump->names);
 	g_hash_table_unref(dump->stacks);
 	g_free(dump);
@@ -77,17 +94,32 @@ static const char *stack_text(struct dump *dump, const struct stack *stack)
 	return g_string_free(text, FALSE);
 }
 
+static void mark_lines(struct dump *dump, const struct lock_class *lock)
+{
+	if (dump->final_out)
+		fprintf(dump->out, "%c%u\n", MARK, lock ? lock->id + 1 : 0);
+}
+
 static void events_trace(void *state, const struct trace_info *info)
 {
 	struct dump *dump = state;
 
+	if (dump->error)
+		return;
+	mark_lines(dump, NULL);
 	fprintf(dump->out, "# seconds pid/tid event fields; host %s, kernel %s, overhead %g%%\n",
 		name_text(dump, info->host), name_text(dump, info->kernel), info->overhead_percent);
 }
 
-static void print_event(struct dump *dump, const struct event *event)
+static void events_event(void *state, const struct event *event, const struct lock_class *lock)
 {
+	struct dump *dump = state;
+	const char *name = !event->name && lock ? lock->base_name : event->name;
 	FILE *out = dump->out;
+
+	if (dump->error)
+		return;
+	mark_lines(dump, lock);
 
 	fprintf(out, "%" PRIu64 ".%09" PRIu64 " %u/%u %s", event->time_ns / NS_PER_S,
 		event->time_ns % NS_PER_S, event->pid, event->tid, event_type_name(event->type));
@@ -104,17 +136,47 @@ static void print_event(struct dump *dump, const struct event *event)
 		fprintf(out, " ago_ns=%" PRIu64, event->ago_ns);
 	if (event->weight && event->weight != EVENT_WEIGHT_ONE)
 		fprintf(out, " weight=%g", (double)event->weight / EVENT_WEIGHT_ONE);
-	if (event->name)
-		fprintf(out, " name=%s", name_text(dump, event->name));
+	if (name)
+		fprintf(out, " name=%s", name_text(dump, name));
 	fputc('\n', out);
 	if (event->stack)
 		fputs(stack_text(dump, event->stack), out);
 }
 
-static void events_events(void *state, const struct event *events, size_t count)
+static void copy_top_locks(struct dump *dump, const struct result *result)
 {
-	for (size_t i = 0; i < count; i++)
-		print_event(state, &events[i]);
+	g_autoptr(GHashTable) kept = g_hash_table_new(NULL, NULL);
+	char *line = NULL;
+	size_t size = 0;
+	bool keep = true;
+
+	g_hash_table_add(kept, GUINT_TO_POINTER(0));
+	for (size_t i = 0; i < result->lock_count; i++)
+		g_hash_table_add(kept, GUINT_TO_POINTER(result->locks[i]->id + 1));
+	while (getline(&line, &size, dump->out) > 0) {
+		if (*line == MARK)
+			keep = g_hash_table_contains(kept,
+						     GSIZE_TO_POINTER(strtoul(line + 1, NULL, 10)));
+		else if (keep)
+			fputs(line, dump->final_out);
+	}
+	free(line);
+}
+
+static int events_finish(void *state, const struct result *result, struct error *err)
+{
+	struct dump *dump = state;
+
+	if (!dump->final_out)
+		return 0;
+	if (!dump->error && (fseek(dump->out, 0, SEEK_SET) || ferror(dump->out)))
+		dump->error = errno ? errno : EIO;
+	if (dump->error)
+		return error_set(err, dump->error,
+				 "cannot keep the events for --top in /tmp: %s; use --lock instead",
+				 strerror(dump->error));
+	copy_top_locks(dump, result);
+	return 0;
 }
 
 const struct format events_format = {
@@ -122,6 +184,7 @@ const struct format events_format = {
 	.summary = "every event with its stack",
 	.start = events_start,
 	.trace = events_trace,
-	.events = events_events,
+	.event = events_event,
+	.finish = events_finish,
 	.free = events_free,
 };

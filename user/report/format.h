@@ -14,7 +14,7 @@ struct format_options {
 	FILE *out;
 	enum stack_choice by;	     /* where a format holds one stack per sample */
 	uint64_t threshold_ns;	     /* dvm */
-	struct filter filter;	     /* already applied to results and intervals, but for top */
+	struct filter filter;	     /* already applied; but top only to the result and intervals */
 	const struct config *config; /* the analysis's; may be NULL */
 	bool colour;
 	int columns; /* the terminal's width; 0 if out is not one */
@@ -31,7 +31,7 @@ struct format {
 	bool binary; /* never written to a terminal */
 	void *(*start)(const struct format_options *options);
 	void (*trace)(void *state, const struct trace_info *info);
-	void (*events)(void *state, const struct event *events, size_t count);
+	void (*event)(void *state, const struct event *event, const struct lock_class *lock);
 	void (*interval)(void *state, const struct interval *interval);
 	void (*violation)(void *state, const struct finding *occurrence);
 	int (*finish)(void *state, const struct result *result, struct error *err);

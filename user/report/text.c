@@ -62,17 +62,6 @@ char *text_coverage(const struct result *result)
 	return g_string_free(text, FALSE);
 }
 
-static const char *why_no_lock_calls(const struct result *result)
-{
-	if (result->traces[0].overhead_percent == 0)
-		return "No lock call was seen, since --overhead 0 sets no probe: holds and lock order are unknown.";
-	if (result->coverage.probed_fraction == 0)
-		return "No lock call was seen, since no probe could be set in time: holds and lock order are unknown.";
-	if (result->open_wait_count)
-		return "No lock call was seen: the threads that use locks were asleep throughout.";
-	return "No lock call was seen: the target was idle, or its locks are inlined or its own. Name its own under \"functions\" in a config.";
-}
-
 static void add_caveat(GPtrArray *caveats, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 static void add_caveat(GPtrArray *caveats, const char *format, ...)
@@ -98,8 +87,6 @@ char **text_caveats(const struct result *result)
 	const struct coverage *all = &result->coverage;
 	GPtrArray *caveats = g_ptr_array_new_null_terminated(1, NULL, TRUE);
 
-	if (!all->lock_calls)
-		add_caveat(caveats, "%s", why_no_lock_calls(result));
 	if (all->waits_inflated && result->wait_ns)
 		add_caveat(
 			caveats,
