@@ -18,7 +18,8 @@ static void check_config(const struct config *config, const char *name)
 		g_assert(entry->at.glob && !entry->lock == (entry->check == CONFIG_HOLDS_NONE));
 	}
 	for (size_t i = 0; i < config->function_count; i++)
-		g_assert(config->functions[i].arg >= CONFIG_ARG_IMPLIED && config->functions[i].arg <= 5);
+		g_assert(config->functions[i].arg >= CONFIG_ARG_IMPLIED &&
+			 config->functions[i].arg <= 5);
 	for (size_t i = 0; i < config->span_count; i++)
 		g_assert(config_pattern_matches(&config->spans[i], config->spans[i].glob));
 }

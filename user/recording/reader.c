@@ -41,9 +41,18 @@ bool recording_has_magic(const void *start, size_t size)
 	return size && !memcmp(start, RECORDING_MAGIC, MIN(size, strlen(RECORDING_MAGIC)));
 }
 
+static const char *remedy_for(const char start[static 2])
+{
+	if (!memcmp(start, "\x1f\x8b", 2))
+		return "it is gzipped, so unpack it first";
+	if (!memcmp(start, "\xff\xfe", 2) || !memcmp(start, "\xfe\xff", 2))
+		return "it is UTF-16 text, so save it as UTF-8";
+	return "make a recording with lockbpf -o FILE";
+}
+
 static int read_file_header(struct input *input, struct error *err)
 {
-	struct file_header header;
+	struct file_header header = { 0 };
 	ssize_t size = input_read(input, &header, sizeof(header), err);
 
 	if (size < 0)
@@ -54,10 +63,7 @@ static int read_file_header(struct input *input, struct error *err)
 	if (!recording_has_magic(&header, size))
 		return error_set(err, EINVAL,
 				 "%s is not a lockbpf recording or a Mono lock trace; %s",
-				 input->path,
-				 size >= 2 && !memcmp(&header, "\x1f\x8b", 2)
-					 ? "it is gzipped, so unpack it first"
-					 : "make a recording with lockbpf -o FILE");
+				 input->path, remedy_for(header.magic));
 	if (size != sizeof(header) || header.crc != header_crc(&header))
 		return error_set(err, EBADMSG,
 				 "cannot read %s: its header is %s; copy or record it again",
