@@ -3,7 +3,7 @@
 VERSION := 0.1.0
 BUILD ?= build
 CLANG ?= clang
-BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
+BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpftool) bpftool)
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 Q := $(if $(V),,@)
@@ -37,7 +37,7 @@ uses_cli := capture import report analysis $(uses_capture)
 objects_of = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(patsubst %,user/%/*.c,$1)))
 layer_objects = $(filter-out %/cli/main.o,$(call objects_of,$1 $(uses_$1)))
 
-.PHONY: all clean
+.PHONY: all example clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
@@ -47,6 +47,13 @@ all: $(BUILD)/lockbpf
 $(BUILD)/lockbpf: $(call objects_of,cli $(uses_cli))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+example: $(BUILD)/shop
+
+$(BUILD)/shop: docs/example/shop.c
+	$(call say,CC,$<)
+	@mkdir -p $(@D)
+	$(Q)$(CC) -O2 -g -pthread $(WARNINGS) -o $@ $<
 
 $(BUILD)/%.o: %.c
 	$(call say,CC,$<)
@@ -65,7 +72,7 @@ $(BUILD)/lockbpf.skel.h: $(BUILD)/lockbpf.bpf.o
 
 $(BUILD)/user/probe/tracer.o: $(BUILD)/lockbpf.skel.h
 
-include tests/tests.mk $(wildcard user/*/*.mk tests/*/*.mk)
+include tests/tests.mk $(wildcard user/*/*.mk tests/*/*.mk scripts/*.mk scripts/*/*.mk)
 
 clean:
 	rm -rf $(BUILD)

@@ -12,6 +12,8 @@
 #include "glibc_locks.h"
 #include "sleeps.h"
 
+#define PLAIN_MUTEXES 8
+
 struct caller {
 	struct identity id;
 	__u32 inner_tid;
@@ -20,6 +22,7 @@ struct caller {
 	__u64 unsure_flags;
 	__u64 last_call; /* a hash of the last call, if its probe repeats */
 	__u64 hold_begin_ns;
+	__u64 plain_mutexes[PLAIN_MUTEXES]; /* of the default type, and just taken; by a hash */
 	struct wire_calls batch;
 	struct walker walker;
 };
@@ -173,6 +176,22 @@ __noinline __u32 lock_state(__u64 address, __u32 probe_flags, __u32 tid)
 	return rwlock_state(address, tid);
 }
 
+/* Reading the target's memory is a large part of the cost, and a plain unlock has no use for it. */
+static __always_inline __u32 call_lock_state(struct caller *caller, __u64 lock, __u32 probe_flags)
+{
+	__u64 *plain = &caller->plain_mutexes[mix(0, lock) % PLAIN_MUTEXES];
+	__u32 state;
+
+	if (*plain == lock && !(probe_flags & PROBE_STACK)) {
+		*plain = 0;
+		return 0;
+	}
+	state = lock_state(lock, probe_flags, caller->inner_tid);
+	if (probe_flags & PROBE_ACQUIRE)
+		*plain = (state & ~CALL_OWNED) == CALL_STATE_READ ? lock : 0;
+	return state;
+}
+
 static __always_inline void settle_last_try(void *ctx, struct caller *caller, __u64 now)
 {
 	struct wire_call failure = { now - 1, caller->unsure_lock, .flags = CALL_FAILED };
@@ -230,7 +249,7 @@ static __always_inline void call_describe(struct wire_call *call, struct caller 
 	}
 	call->lock = probe.flags & PROBE_FRAME ? cfa : register_value(regs, probe.arg_reg);
 	if (probe.flags & (PROBE_MUTEX | PROBE_RWLOCK))
-		call->flags = lock_state(call->lock, probe.flags, caller->inner_tid);
+		call->flags = call_lock_state(caller, call->lock, probe.flags);
 	if (probe.flags & PROBE_STACK) {
 		call->stack = call_stack(caller, regs, cfa, probe.bp_depth);
 	} else {

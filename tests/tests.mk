@@ -9,12 +9,14 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/test_*.c))
 unit_support = $(patsubst %.c,$(BUILD)/%.o, \
 	$(filter-out tests/unit/$1/test_%,$(wildcard tests/unit/$1/*.c)))
 
-.PHONY: test test-unit test-e2e
+.PHONY: test test-programs test-unit test-e2e
 
 $(UNIT_TESTS): $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o \
 		$$(call unit_support,$$(*D)) $$(call layer_objects,$$(*D))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+
+test-programs: $(UNIT_TESTS)
 
 test: test-unit test-e2e
 

@@ -39,15 +39,21 @@ int feature_require_btf(struct error *err)
 			 ": %m; mount /sys, or use a kernel built with CONFIG_DEBUG_INFO_BTF");
 }
 
-bool feature_uprobe_multi(void)
+int feature_empty_program(void)
 {
 	static const struct bpf_insn return_zero[] = {
 		{ .code = BPF_ALU64 | BPF_MOV | BPF_K },
 		{ .code = BPF_JMP | BPF_EXIT },
 	};
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UPROBE_MULTI);
-	int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", return_zero,
-				    G_N_ELEMENTS(return_zero), &options);
+
+	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", return_zero,
+			     G_N_ELEMENTS(return_zero), &options);
+}
+
+bool feature_uprobe_multi(void)
+{
+	int program = feature_empty_program();
 	const uint64_t zero = 0;
 	bool works;
 

@@ -230,7 +230,7 @@ static void process_clear(struct governor *governor, struct probed *process, boo
 
 static void window_close(struct governor *governor, struct probed *process, bool unwatched)
 {
-	if (process->open || unwatched)
+	if (process->open || (unwatched && process->opened_ns))
 		notify(governor, process,
 		       (struct window_notice){ .change = WINDOW_CLOSED, .unwatched = unwatched });
 	process->open = false;

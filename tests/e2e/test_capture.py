@@ -1,0 +1,97 @@
+"""Known counts and stacks, through real probes."""
+
+import json
+import re
+
+import pytest
+
+from harness import build, functions, lock_named, lockbpf, trace
+
+BOTH_ATTACHMENTS = pytest.mark.parametrize("how", [[], ["--perf-uprobes"]], ids=["multi", "perf"])
+
+
+def acquisitions(result, name):
+    return sum(lock["acquisitions"] for lock in result["locks"] if lock["name"] == name)
+
+
+def assert_whole(result):
+    assert result["coverage"]["complete"]
+    assert result["coverage"]["lost_events"] == 0
+    assert [each for each in result["findings"] if each["severity"] != "note"] == []
+
+
+def test_four_threads_flat_out_are_counted_exactly():
+    result = trace("--", build("capture.c"), "flat-out", 50000, status=0)
+    assert_whole(result)
+    assert acquisitions(result, "outer") == acquisitions(result, "inner") == 200000
+
+
+def test_no_call_is_missed_across_fork_and_exec():
+    result = trace("--", build("capture.c"), "family", status=0)
+    assert_whole(result)
+    assert acquisitions(result, "inner") == 53000
+    assert len(result["coverage"]["processes"]) == 53
+
+
+@BOTH_ATTACHMENTS
+def test_every_function_is_seen_and_failures_are_not_acquisitions(how):
+    result = trace(*how, "--", build("capture.c"), "every", status=0)
+    assert_whole(result)
+    wanted = {"plain": ("mutex", 4), "robust": ("mutex", 2), "inherit": ("mutex", 2),
+              "adaptive": ("mutex", 1), "recursive": ("mutex", 2), "checked": ("mutex", 3),
+              "rwlock": ("rwlock", 8), "spin": ("spin", 2), "c11": ("mutex", 2)}
+    assert {lock["name"]: (lock["kind"], lock["acquisitions"]) for lock in result["locks"]
+            if lock["name"] in wanted} == wanted
+
+
+def test_a_spin_lock_that_loops_back_to_its_entry_counts_once():
+    result = trace("--", build("capture.c"), "spinning", 20000, status=0)
+    assert_whole(result)
+    assert acquisitions(result, "spin") == 40000
+
+
+def test_a_small_ring_loses_events_but_invents_nothing():
+    result = trace("--ring-size", "4K", "--", build("capture.c"), "flat-out", 50000, status=0)
+    seen = acquisitions(result, "outer") + acquisitions(result, "inner")
+    assert result["findings"] == []
+    assert 0 < seen < 400000
+    assert result["coverage"]["lock_calls"] + result["coverage"]["lost_events"] >= 400000
+    assert lock_named(result, "outer")["hold_ns"] <= result["coverage"]["duration_ns"]
+
+
+def stacks_of(lock, *command):
+    out = lockbpf("-f", "events", "--lock", lock, "--", *command).stdout
+    return out
+
+
+def test_a_storm_of_waits_is_sampled_and_still_adds_up():
+    done = lockbpf("-f", "json", "--overhead", 0, "--", build("capture.c"), "storm", 2000)
+    result = json.loads(done.stdout)
+    clock_ns = int(re.search(r"waited (\d+)", done.stderr)[1])
+    assert result["coverage"]["sampled_waits"] > 0
+    assert lock_named(result, "outer")["wait_ns"] == pytest.approx(clock_ns, rel=0.2)
+    assert functions(result["contention"][0]["waiter"])[0] == "storm_thread"
+
+
+def test_a_quiet_target_is_probed_throughout(spawn):
+    target = spawn(build("capture.c"), "serve", 5000)
+    result = trace("-p", target.pid, "-d", 1, status=0)
+    assert_whole(result)
+    assert result["coverage"]["probed_fraction"] > 0.8
+    assert lock_named(result, "outer")["probed_wait_ns"] == 0
+
+
+@BOTH_ATTACHMENTS
+def test_a_busy_target_is_probed_in_windows(spawn, how):
+    target = spawn(build("capture.c"), "serve", 0)
+    result = trace(*how, "-p", target.pid, "-d", 2, status=0)
+    assert_whole(result)
+    assert 0 < result["coverage"]["probed_fraction"] < 0.1
+    assert acquisitions(result, "inner") > 0
+    assert [(edge["from"], edge["to"]) for edge in result["edges"]] == [("outer", "inner")]
+
+
+def test_overhead_0_sees_no_lock_call(spawn):
+    target = spawn(build("capture.c"), "serve", 0)
+    result = trace("-p", target.pid, "-d", "300ms", "--overhead", 0, status=0)
+    assert result["coverage"]["probed_fraction"] == result["coverage"]["lock_calls"] == 0
