@@ -106,18 +106,11 @@ static void dvm_interval(void *state, const struct interval *wait)
 		owner ? owner->line : 0, percent);
 }
 
-static int dvm_finish(void *state G_GNUC_UNUSED, const struct result *result G_GNUC_UNUSED,
-		      struct error *err G_GNUC_UNUSED)
-{
-	return 0;
-}
-
 const struct format dvm_format = {
 	.name = "dvm",
 	.summary = "Dalvik's contention log: sampled waits as logcat lines",
 	.start = dvm_start,
 	.trace = dvm_trace,
 	.interval = dvm_interval,
-	.finish = dvm_finish,
 	.free = dvm_free,
 };
