@@ -71,6 +71,7 @@ struct config_function {
 
 struct config {
 	char *path;
+	bool builtin; /* not the user's, so its unused entries are not worth reporting */
 	struct config_lock *locks;
 	size_t lock_count;
 	struct config_allow *allows;

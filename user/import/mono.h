@@ -17,5 +17,5 @@ bool mono_trace_has_magic(const void *start, size_t size);
 int mono_trace_read(struct input *input, const char *binary, struct catalog *catalog,
 		    const struct event_sink *sink, struct error *err);
 
-/* Mono's own hierarchy and wrappers, matched by variable. Free it with config_free(). */
+/* Mono's own hierarchy, matched by variable. Free it with config_free(). */
 struct config *mono_config_new(void);

@@ -16,14 +16,7 @@ static const char hierarchy[] =
 	"- {name: ClassesLock, variable: ClassesLock}\n"
 	"- {name: LoaderGlobalDataLock, variable: LoaderGlobalDataLock}\n"
 	"- {name: ThreadsLock, variable: ThreadsLock}\n"
-	"- {name: Invalid, variable: Invalid}\n"
-	"skip_frames: [\n"
-	"  '*mono_loader_lock*', '*mono_loader_unlock*',\n"
-	"  '*mono_image_lock*', '*mono_image_unlock*',\n"
-	"  '*mono_icall_lock*', '*mono_icall_unlock*',\n"
-	"  '*mono_threads_lock*', '*mono_threads_unlock*',\n"
-	"  '*mono_domain_lock*', '*mono_domain_unlock*',\n"
-	"  '*add_record*', '*mono_locks_lock_acquired*', '*mono_locks_lock_released*']\n";
+	"- {name: Invalid, variable: Invalid}\n";
 
 struct config *mono_config_new(void)
 {
@@ -32,5 +25,6 @@ struct config *mono_config_new(void)
 
 	if (config_parse("Mono's hierarchy", hierarchy, sizeof(hierarchy) - 1, &config, &err))
 		g_error("%s", err.message);
+	config->builtin = true;
 	return config;
 }
