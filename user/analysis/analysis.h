@@ -28,6 +28,8 @@ struct analysis_options {
 	void (*on_violation)(void *context, const struct finding *occurrence);
 	/* Each deadlock, once, as soon as it is confirmed. */
 	void (*on_deadlock)(void *context, const struct finding *deadlock);
+	/* Each event that passes the filter, with the class of its lock if that is known. */
+	void (*on_event)(void *context, const struct event *event, const struct lock_class *lock);
 };
 
 struct analysis;

@@ -26,8 +26,9 @@ struct class_state {
 	void *order;   /* findings.c's own */
 
 	const char *base_name, *long_name;
-	struct histogram *waits, *holds;
-	struct class_waits *contention;
+	struct histogram *holds;
+	uint32_t weight_carry; /* the fraction left over from its sampled waits */
+	uint32_t left_waiting; /* threads that were waiting when the last trace ended */
 };
 
 struct process {
@@ -44,6 +45,7 @@ struct process {
 	uint64_t first_lock_serial;
 	GHashTable *locks; /* by address */
 	GQueue threads;
+	GList link; /* in the registry */
 	struct process_coverage *coverage;
 };
 
@@ -51,15 +53,15 @@ struct lock {
 	uint64_t address;
 	uint64_t serial; /* from 1; never reused, even across traces */
 	struct class_state *cls;
+	const struct stack *init_stack; /* NULL if its INIT was not seen */
 	struct hold *holders; /* newest first, linked by next; several if shared or recursive */
 	void *order;	      /* findings.c's own; when locks must be forgotten, these go last */
 
 	struct lock_waits *waits;
-	uint64_t released_ns;
+	uint64_t released_ns, released_exclusive_ns; /* its latest releases */
 	uint32_t watch_epoch; /* its process's at INIT; 0 if that was not seen */
 	uint32_t users;	      /* attempts and waits that point here */
 	uint32_t handoffs;    /* releases that ended no known hold */
-	bool released_shared;
 	bool retired;
 };
 
@@ -96,7 +98,13 @@ struct thread {
 
 	uint32_t held_capacity;
 	bool forked;
-	GList link; /* in its process */
+	uint64_t seen_since_ns; /* its start, or the end of the last gap in its calls */
+	GList link;		/* in its process */
+	/* Its last release of a known hold, for the wake that may follow. */
+	uint64_t released_serial;
+	const struct stack *released_stack;
+	uint64_t released_since_ns; /* 0 if unknown */
+	struct activity_log *activity;
 	struct thread_waits *waits;
 	struct thread_spans *spans;
 };
@@ -108,6 +116,7 @@ struct replay {
 	uint32_t trace_index;		/* from 0 */
 	uint64_t now_ns;		/* never decreases within a trace */
 
+	struct sites *sites;
 	struct classes *classes;
 	struct contention_state *contention;
 	struct spans *spans;
@@ -141,3 +150,9 @@ bool replay_in_range(const struct replay *replay);
 
 /* Adds a sentence to the result's notes, unless it is there already. */
 void replay_note(const struct replay *replay, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* The start and end of a window: see EVENT_PROBES_ON and EVENT_PROBES_OFF. */
+void replay_probes_on(struct replay *replay, struct process *process, bool from_start);
+void replay_probes_off(struct replay *replay, struct process *process, bool unwatched);
+
+void replay_event(struct replay *replay, const struct event *event);

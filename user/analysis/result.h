@@ -51,7 +51,16 @@ struct holder_activity {
 	uint64_t blocked_on_ns;
 };
 
-/* The waiting for one class at one stack that was caused by one holder's stack. */
+/* The part of a contention row that came from one of the merged traces. */
+struct contention_share {
+	uint32_t trace; /* an index of result.traces */
+	uint64_t count, wait_ns;
+};
+
+/*
+ * The waiting for one class at one stack that was caused by one holder's stack. A wait's time is
+ * split between rows, but it is counted in one: that of the holder it waited for longest.
+ */
 struct contention {
 	const struct lock_class *lock;
 	struct site waiter;
@@ -59,6 +68,8 @@ struct contention {
 	enum holder_site holder_site;
 	uint64_t count;
 	uint64_t wait_ns;
+	struct contention_share *shares; /* by trace */
+	size_t share_count;
 };
 
 /* The contention rows of one class whose holders share a site, whatever its callers. */
@@ -81,6 +92,7 @@ struct lock_class {
 	bool is_static;
 	struct site origin; /* where it was initialised, else first taken; no stack if static */
 	bool origin_is_init;
+	bool reentered; /* a thread took it again after taking another lock under it */
 	uint64_t instances;
 	uint64_t acquisitions;	   /* seen, never estimated */
 	struct distribution waits; /* count is "contentions", total_ns is "wait_ns" */
@@ -151,8 +163,10 @@ struct order_edge {
 	const struct lock_class *from, *to;
 	uint64_t count;
 	struct step example;
-	bool blocking;	 /* false if it was only ever a try or a timed lock */
-	bool in_finding; /* a step of a cycle or a violation */
+	bool blocking;	     /* false if it was only ever a try or a timed lock */
+	bool ordered;	     /* false if it was only ever a try, which breaks no hierarchy */
+	bool released_first; /* from was released while to was the newest hold */
+	bool in_finding;     /* a step of a cycle or a violation */
 };
 
 /* The same for single locks. At most RESULT_MAX_INSTANCE_EDGES, those of findings first. */
@@ -172,9 +186,9 @@ struct span_wait {
 struct span {
 	const char *function;
 	uint32_t pid;
-	struct distribution calls;
-	uint64_t unwound;   /* calls left by an exception, longjmp or cancellation */
-	uint64_t in_flight; /* calls whose entry or exit was outside the probed time */
+	struct distribution calls; /* total_ns counts the time of recursive calls once */
+	uint64_t unwound;	   /* calls left by an exception, longjmp or cancellation */
+	uint64_t in_flight;	   /* calls whose entry or exit was outside the probed time */
 	uint64_t wait_ns;
 	struct span_wait *waits; /* by wait_ns */
 	size_t wait_count;
@@ -206,7 +220,7 @@ struct result {
 	const char **notes; /* what was not seen or not checked, and unused config entries */
 	size_t note_count;
 
-	uint64_t wait_ns;		 /* of all the locks that pass the filter, before its top */
+	uint64_t wait_ns; /* of all the locks, before the filter's top cut the list */
 	const struct lock_class **locks; /* by wait_ns; never LOCK_FUTEX */
 	size_t lock_count;
 	const struct lock_class **unclassified; /* LOCK_FUTEX, by wait_ns */
@@ -249,6 +263,7 @@ struct interval {
 	bool probed;
 	struct thread_ref holder; /* the one that caused most of it */
 	struct site holder_at;
+	uint64_t holder_until_ns; /* when that holder's part of the wait ended */
 	enum holder_site holder_site;
 };
 
