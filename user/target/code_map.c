@@ -193,48 +193,55 @@ static struct region region_new(const struct mapping *mapping, struct cached_fil
 	return region;
 }
 
-/*
- * Fits @region in among those at its addresses. One that it overlaps, even in part, is taken to
- * have been unloaded whole. Returns false if it tells nothing new.
- */
-static bool make_room(struct code_map *map, struct region *region)
+/* A file that could not be opened again is taken to be the one that was. */
+static bool is_same_code(const struct region *old, const struct region *region)
 {
-	const struct mapping *mapping = &region->mapping;
-	bool replaces = false, is_known = false;
-
-	for (size_t i = 0; i < map->regions->len; i++) {
-		struct region *other = REGION(map, i);
-
-		if (!overlaps(other, mapping->start, mapping->end) ||
-		    other->ended_ns <= region->made_ns)
-			continue;
-		if (is_same_image(&other->mapping, mapping) &&
-		    (!region->file || region->file == other->file)) {
-			if (other->made_ns <= region->made_ns &&
-			    contains(&other->mapping, mapping)) {
-				other->seen_ns = MAX(other->seen_ns, region->seen_ns);
-				is_known = true;
-			}
-		} else if (other->made_ns <= region->made_ns) {
-			other->ended_ns = region->made_ns;
-			replaces = true;
-		} else {
-			region->ended_ns = MIN(region->ended_ns, other->made_ns);
-		}
-	}
-	if (cut_ranges(map, mapping->start, mapping->end) || replaces)
-		start_epoch(map, region->made_ns);
-	return !is_known;
+	return is_same_image(&old->mapping, &region->mapping) &&
+	       (!region->file || region->file == old->file);
 }
 
+/* Whether @region tells less than @old does already, as mprotect() on a part of it would. */
+static bool is_restated(const struct region *old, const struct region *region)
+{
+	return is_mapped_at(old, region->made_ns) && is_same_code(old, region) &&
+	       contains(&old->mapping, &region->mapping) &&
+	       (!contains(&region->mapping, &old->mapping) || region->file != old->file);
+}
+
+/*
+ * Of two regions that overlap, even in part, the earlier is taken to have been unloaded whole. That
+ * goes for the same code mapped again too, since something in between may yet be reported.
+ */
 static void add_region(struct code_map *map, struct region region)
 {
-	uint64_t exec_ns = next_exec_ns(map, region.made_ns);
+	const struct mapping *mapping = &region.mapping;
+	bool replaces = cut_ranges(map, mapping->start, mapping->end), is_replaced = false;
 
-	region.ended_ns = exec_ns;
-	if (!make_room(map, &region))
-		return;
-	if (region.ended_ns != exec_ns)
+	region.ended_ns = next_exec_ns(map, region.made_ns);
+	for (size_t i = 0; i < map->regions->len; i++) {
+		struct region *other = REGION(map, i);
+		bool is_same;
+
+		if (!overlaps(other, mapping->start, mapping->end) ||
+		    other->ended_ns <= region.made_ns)
+			continue;
+		if (is_restated(other, &region))
+			return;
+		is_same = is_same_code(other, &region);
+		if (is_same && !contains(mapping, &other->mapping))
+			continue;
+		if (other->made_ns <= region.made_ns) {
+			region.seen_ns = MAX(region.seen_ns, is_same ? other->seen_ns : 0);
+			other->ended_ns = region.made_ns;
+			replaces |= !is_same;
+		} else if (other->made_ns < region.ended_ns) {
+			region.ended_ns = other->made_ns;
+			is_replaced = !is_same;
+		}
+	}
+	if (replaces)
+		start_epoch(map, region.made_ns);
+	if (is_replaced)
 		start_epoch(map, region.ended_ns);
 	insert_region(map, region);
 }
@@ -376,14 +383,28 @@ void code_map_sweep(struct code_map *map, uint64_t time_ns)
 	end_unseen_ranges(map, time_ns);
 }
 
+static void forget_regions(struct code_map *map, uint64_t time_ns)
+{
+	size_t kept = 0;
+
+	/* Those to drop gather at the end, where shortening the array clears them. */
+	for (size_t i = 0; i < map->regions->len; i++) {
+		struct region region = *REGION(map, i);
+
+		if (region.ended_ns < time_ns)
+			continue;
+		*REGION(map, i) = *REGION(map, kept);
+		*REGION(map, kept++) = region;
+	}
+	g_array_set_size(map->regions, kept);
+	update_reach(map, 0);
+}
+
 void code_map_forget(struct code_map *map, uint64_t time_ns)
 {
 	size_t past_epochs = count_up_to(map->epochs, sizeof(struct epoch), time_ns) - 1;
 
-	for (size_t i = map->regions->len; i--;)
-		if (REGION(map, i)->ended_ns < time_ns)
-			g_array_remove_index(map->regions, i);
-	update_reach(map, 0);
+	forget_regions(map, time_ns);
 	for (size_t i = map->anonymous->len; i--;)
 		if (RANGE(map, i)->ended_ns < time_ns)
 			g_array_remove_index(map->anonymous, i);
