@@ -12,8 +12,6 @@
 struct findings *findings_new(struct replay *replay);
 void findings_free(struct findings *findings);
 
-/* replay->trace is new. */
-void findings_trace_begin(struct findings *findings);
 /* Runs first; every thread then exits, dying, and every lock is retired. */
 void findings_trace_end(struct findings *findings);
 
@@ -21,23 +19,18 @@ void findings_trace_end(struct findings *findings);
 void findings_thread_start(struct findings *findings, struct thread *thread);
 /* Its holds are still listed. @dying: it ends with its process, an exec or the trace. */
 void findings_thread_exit(struct findings *findings, struct thread *thread, bool dying);
-/* At exit, exec and the end of a trace, after its threads and locks have gone. */
-void findings_process_end(struct findings *findings, struct process *process);
 /* After a gap or a closed window has emptied the held list. */
 void findings_thread_gap(struct findings *findings, struct thread *thread);
 
 /*
  * @attempt is not in the held list. The retake of a condition wait is announced as the wait begins,
- * once the lock has left the list. An attempt that a gap cuts off gets neither of the next two.
+ * once the lock has left the list.
  */
 void findings_attempt(struct findings *findings, struct hold *attempt);
-/* @hold, the same object as the attempt, is now the newest in the held list. */
-void findings_acquired(struct findings *findings, struct hold *hold);
-void findings_failed(struct findings *findings, struct hold *attempt);
 
 /*
- * @hold is the thread's newest hold of @lock, still listed. If it has none, @hold is NULL, and the
- * hook runs only if thread->complete. The event may have EVENT_NO_EFFECT.
+ * @hold is the thread's newest hold of @lock, still listed. If it has none, @hold is NULL. The
+ * event may have EVENT_NO_EFFECT.
  */
 void findings_release(struct findings *findings, struct thread *thread, struct lock *lock,
 		      struct hold *hold, const struct event *event);
