@@ -89,7 +89,6 @@ static int begin_trace(void *context, const struct trace_info *info,
 	analysis->tracing = true;
 	analysis->saw_end = false;
 	sites_set_source(replay->sites, info->source);
-	findings_trace_begin(replay->findings);
 	return 0;
 }
 

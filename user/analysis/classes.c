@@ -54,6 +54,7 @@ static void class_free(void *data)
 	struct class_state *cls = data;
 
 	histogram_free(cls->holds);
+	g_free(cls->order);
 	g_free(cls);
 }
 

@@ -238,7 +238,6 @@ static void settle(struct replay *replay, struct thread *thread, bool proven, bo
 	hold_link(hold);
 	if (thread->selected && replay_in_range(replay))
 		lock->cls->public.acquisitions++;
-	findings_acquired(replay->findings, hold);
 }
 
 void holds_settle(struct replay *replay, struct thread *thread)
@@ -419,7 +418,6 @@ static bool settle_by(struct replay *replay, struct thread *thread, const struct
 	bool exact = same && event->type == EVENT_ACQUIRED;
 
 	if (same && event->type == EVENT_FAILED) {
-		findings_failed(replay->findings, thread->attempt);
 		attempt_drop(replay, thread);
 		return true;
 	}

@@ -22,6 +22,7 @@ struct key {
 
 struct account {
 	struct key key;
+	struct site site;
 	uint64_t wait_ns;
 	uint64_t state_ns[ACTIVITY_STATE_COUNT];
 	struct tally threads; /* pid and tid, with the name */
@@ -31,7 +32,6 @@ struct account {
 	/* In a result, a holder's first account takes in its others. */
 	bool merged;
 	GPtrArray *rows;
-	const struct stack *heaviest;
 	uint64_t heaviest_ns;
 };
 
@@ -185,7 +185,6 @@ static struct row *find_row(struct ledger *ledger, struct key key)
 	row->public = (struct contention){
 		.lock = &key.cls->public,
 		.waiter = replay_site(ledger->replay, key.waiter),
-		.holder = replay_site(ledger->replay, key.holder),
 		.holder_site = key.site,
 	};
 	g_hash_table_add(ledger->rows, row);
@@ -195,8 +194,10 @@ static struct row *find_row(struct ledger *ledger, struct key key)
 	if (!row->account) {
 		row->account = g_new0(struct account, 1);
 		row->account->key = key;
+		row->account->site = replay_site(ledger->replay, key.holder);
 		g_hash_table_add(ledger->accounts, row->account);
 	}
+	row->public.holder = row->account->site;
 	return row;
 }
 
@@ -308,7 +309,7 @@ static void merge_account(struct account *first, struct account *account)
 	account->merged = true;
 	if (account->wait_ns > first->heaviest_ns) {
 		first->heaviest_ns = account->wait_ns;
-		first->heaviest = account->key.holder;
+		first->site = account->site;
 	}
 	if (account == first)
 		return;
@@ -329,7 +330,7 @@ static struct holder make_holder(const struct ledger *ledger, const struct accou
 	const uint64_t *state_ns = account->state_ns;
 
 	return (struct holder){
-		.site = replay_site(ledger->replay, account->heaviest ?: account->key.holder),
+		.site = account->site,
 		.holder_site = account->key.site,
 		.thread = { thread->key >> 32, (uint32_t)thread->key, thread->detail },
 		.wait_ns = account->wait_ns,

@@ -421,7 +421,6 @@ static void end_program(struct registry *registry, struct process *process)
 	while (process->threads.head)
 		registry_end_thread(registry, process->threads.head->data, true);
 	retire_all(registry, process->locks);
-	findings_process_end(registry->replay->findings, process);
 }
 
 void registry_end_process(struct registry *registry, struct process *process)
