@@ -280,8 +280,9 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
 		.filter.to_ns = UINT64_MAX,
 	};
 	result = read_arguments(options, argc, argv, given, err);
-	if (!result)
-		result = choose_command(options, err);
+	/* A program's own options are wrong too, but the missing "--" is the mistake to name. */
+	if (choose_command(options, err))
+		return -EINVAL;
 	if (result || options->help || options->version)
 		return result;
 	if (options->command->id == COMMAND_TRACE && optind < argc)
