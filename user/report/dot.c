@@ -31,7 +31,7 @@ static void print_node(FILE *out, const struct lock_class *lock)
 	fprintf(out, "\tlock%u [wait_ns=%" PRIu64 ", label=\"%s", lock->id, lock->waits.total_ns,
 		name);
 	if (lock->instances > 1)
-		fprintf(out, " (%s)", human_count(lock->instances).text);
+		fprintf(out, "\\n%s instances", human_count(lock->instances).text);
 	if (lock->waits.total_ns)
 		fprintf(out, "\\n%s of waiting", human_duration(lock->waits.total_ns).text);
 	fputs("\"];\n", out);

@@ -96,8 +96,7 @@ const char *sample_placeholder(const struct contention *row, enum stack_choice b
 
 bool interval_is_contention(const struct interval *interval)
 {
-	return interval->type == INTERVAL_WAIT && !interval->probed &&
-	       interval->lock->kind != LOCK_FUTEX;
+	return interval->type == INTERVAL_WAIT && !interval->probed;
 }
 
 uint64_t total_wait_ns(const struct result *result)

@@ -8,7 +8,7 @@
 #define FILE_BYTES(name) ".incbin \"user/report/html/" name "\"\n"
 #define EMBED(symbol, files)                                                                       \
 	__asm__(".pushsection .rodata\n" #symbol ":\n" files ".byte 0\n.popsection");              \
-	extern const char symbol[] __attribute__((visibility("hidden")))
+	extern const char(symbol)[] __attribute__((visibility("hidden")))
 
 /* clang-format off */
 EMBED(html_page, FILE_BYTES("page.html"));

@@ -114,8 +114,6 @@ static const char *remark(const struct interval *interval)
 {
 	if (interval->type != INTERVAL_WAIT)
 		return interval->unwound ? "left without returning" : NULL;
-	if (interval->lock->kind == LOCK_FUTEX)
-		return "not counted: perhaps no lock";
 	return interval->probed ? "not counted: probing inflated it" : NULL;
 }
 
@@ -128,7 +126,7 @@ static void put_interval(struct html_data *data, const struct kept *kept)
 	html_put_thread(data, NULL, &interval->thread, kept->recording);
 	json_uint(data->json, NULL, interval->start_ns);
 	json_uint(data->json, NULL, interval->duration_ns);
-	if (interval->lock)
+	if (interval->type != INTERVAL_SPAN)
 		html_put_lock(data, NULL, interval->lock);
 	else
 		html_put_text(data, NULL, interval->function);

@@ -80,8 +80,6 @@ int spool_replay(struct spool *spool, const struct result *result, const struct 
 
 	for (size_t i = 0; i < result->lock_count; i++)
 		g_hash_table_add(kept, (void *)result->locks[i]);
-	for (size_t i = 0; i < result->unclassified_count; i++)
-		g_hash_table_add(kept, (void *)result->unclassified[i]);
 
 	if (!spool->error)
 		reopen_for_reading(spool);

@@ -208,8 +208,6 @@ static const char *category(const struct interval *interval)
 {
 	if (interval->type != INTERVAL_WAIT)
 		return interval->type == INTERVAL_HOLD ? "hold" : "span";
-	if (interval->lock->kind == LOCK_FUTEX)
-		return "futex";
 	return interval->probed ? "probed-wait" : "wait";
 }
 
@@ -244,10 +242,10 @@ static void put_arrow(struct trace *trace, const struct interval *wait, struct t
 static void put_slice(struct trace *trace, const char *phase, const struct interval *interval,
 		      const struct track *track, uint64_t time_ns)
 {
-	g_autofree char *subject =
-		name_safe(interval->lock ? interval->lock->name : interval->function);
+	bool is_span = interval->type == INTERVAL_SPAN;
+	g_autofree char *subject = name_safe(is_span ? interval->function : interval->lock->name);
 	g_autofree char *name =
-		interval->lock ? g_strconcat(category(interval), " ", subject, NULL) : NULL;
+		is_span ? NULL : g_strconcat(category(interval), " ", subject, NULL);
 
 	open_event(trace, phase, name ?: subject, track, time_ns);
 	json_string(trace->json, "cat", category(interval));

@@ -1,0 +1,125 @@
+/*
+ * Something for every format to show: waits for two locks, an inversion, and holds that do not
+ * nest.
+ *
+ *   exports [HOLDER_NAME WAITER_NAME [BUSY_PAIRS]]
+ *
+ * The waiter sleeps HOT_ROUNDS times on hot_lock and once, briefly, on mild_lock. The tests rewrite
+ * the names that end in "renamed_by_the_tests" in the binary, to bytes that no compiler would
+ * allow.
+ */
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define HOT_ROUNDS 6
+#define CHAIN_LENGTH 24
+#define FUNCTION __attribute__((noinline))
+
+static pthread_mutex_t hot_lock_that_is_renamed_by_the_tests = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t mild_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t left_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t right_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t busy_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t chain[CHAIN_LENGTH];
+
+static sem_t go, done;
+static pthread_mutex_t *wanted;
+static _Atomic pid_t waiter_tid;
+static volatile int calls; /* counted after a call, so that it is no tail call */
+
+static void await_sleep_on(pthread_mutex_t *lock)
+{
+	char path[64], expected[64], line[256] = "";
+
+	snprintf(expected, sizeof(expected), "%d %p ", SYS_futex, (void *)lock);
+	while (strncmp(line, expected, strlen(expected)) != 0) {
+		usleep(200);
+		snprintf(path, sizeof(path), "/proc/self/task/%d/syscall", waiter_tid);
+
+		FILE *file = fopen(path, "r");
+
+		if (file && !fgets(line, sizeof(line), file))
+			line[0] = '\0';
+		if (file)
+			fclose(file);
+	}
+}
+
+FUNCTION void hold_at_a_place_renamed_by_the_tests(pthread_mutex_t *lock, int microseconds)
+{
+	pthread_mutex_lock(lock);
+	wanted = lock;
+	sem_post(&go);
+	await_sleep_on(lock);
+	usleep(microseconds);
+	pthread_mutex_unlock(lock);
+	sem_wait(&done);
+}
+
+FUNCTION void wait_at_a_place_renamed_by_the_tests(pthread_mutex_t *lock)
+{
+	pthread_mutex_lock(lock);
+	pthread_mutex_unlock(lock);
+	calls++;
+}
+
+FUNCTION void take_both(pthread_mutex_t *first, pthread_mutex_t *second)
+{
+	pthread_mutex_lock(first);
+	pthread_mutex_lock(second);
+	pthread_mutex_unlock(second);
+	pthread_mutex_unlock(first);
+	calls++;
+}
+
+/* Every hold crosses every other. */
+FUNCTION void release_oldest_first(void)
+{
+	for (int i = 0; i < CHAIN_LENGTH; i++)
+		pthread_mutex_lock(&chain[i]);
+	for (int i = 0; i < CHAIN_LENGTH; i++)
+		pthread_mutex_unlock(&chain[i]);
+}
+
+static void *waiter(void *name)
+{
+	prctl(PR_SET_NAME, name);
+	waiter_tid = gettid();
+	for (int i = 0; i < HOT_ROUNDS + 1; i++) {
+		sem_wait(&go);
+		wait_at_a_place_renamed_by_the_tests(wanted);
+		sem_post(&done);
+	}
+	sem_wait(&go);
+	take_both(&right_lock, &left_lock);
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	pthread_t thread;
+
+	prctl(PR_SET_NAME, argc > 2 ? argv[1] : "holder");
+	sem_init(&go, 0, 0);
+	sem_init(&done, 0, 0);
+	pthread_create(&thread, NULL, waiter, argc > 2 ? argv[2] : "waiter");
+	for (int i = 0; i < HOT_ROUNDS; i++)
+		hold_at_a_place_renamed_by_the_tests(&hot_lock_that_is_renamed_by_the_tests, 40000);
+	hold_at_a_place_renamed_by_the_tests(&mild_lock, 1000);
+	take_both(&left_lock, &right_lock);
+	sem_post(&go);
+	pthread_join(thread, NULL);
+
+	release_oldest_first();
+	for (long i = argc > 3 ? strtol(argv[3], NULL, 10) : 0; i > 0; i--) {
+		pthread_mutex_lock(&busy_lock);
+		pthread_mutex_unlock(&busy_lock);
+	}
+	return 0;
+}
