@@ -13,20 +13,20 @@ struct {
 
 static inline __attribute__((always_inline)) void count_hit(void)
 {
-	pthread_mutex_lock(&cache.lock); /* line: count_hit */
+	pthread_mutex_lock(&cache.lock);
 	cache.hits++;
 	pthread_mutex_unlock(&cache.lock);
 }
 
 static inline __attribute__((always_inline)) void look_up(void)
 {
-	count_hit(); /* line: look_up */
+	count_hit();
 	cache.hits++;
 }
 
 static __attribute__((noinline)) void serve(void)
 {
-	look_up(); /* line: serve */
+	look_up();
 	cache.hits++;
 }
 
@@ -38,6 +38,6 @@ int main(int argc, char **argv __attribute__((unused)))
 		puts("ready");
 		fflush(stdout);
 	}
-	serve(); /* line: main */
+	serve();
 	return cache.hits != 3;
 }
