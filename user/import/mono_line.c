@@ -63,15 +63,20 @@ static const char *parse_pointer(const char *at, uint64_t *address)
 
 static const char *parse_frame(const char *at, struct mono_frame *frame)
 {
+	const char *start = at;
+	uint32_t hash = 0;
+
 	*frame = (struct mono_frame){ 0 };
-	if (g_ascii_isdigit(*at) || *at == '(')
-		return parse_pointer(at, &frame->address);
+	if (g_ascii_isdigit(*at) || *at == '(') {
+		at = parse_pointer(at, &frame->address);
+		frame->hash = frame->address;
+		return at;
+	}
 	if (!g_ascii_isalpha(*at) && *at != '_')
 		return NULL;
-	frame->name = at;
-	while ((unsigned char)*at > ' ' && *at != ',')
-		at++;
-	frame->name_size = at - frame->name;
+	for (; (unsigned char)*at > ' ' && *at != ','; at++)
+		hash = hash * 33 + *at;
+	*frame = (struct mono_frame){ .name = start, .name_size = at - start, .hash = hash };
 	return at;
 }
 

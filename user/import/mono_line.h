@@ -19,7 +19,8 @@ enum mono_record {
 struct mono_frame {
 	uint64_t address; /* 0 for (nil), and for a name */
 	const char *name; /* a function's name that stands for an address, within the line */
-	size_t name_size;
+	uint32_t name_size;
+	uint32_t hash; /* of the address or the name */
 };
 
 struct mono_line {

@@ -13,6 +13,7 @@
 #include "symbolize/symbolizer.h"
 
 #define MAX_SAMPLES 64
+#define RECENT_BITS 14
 
 /* What one field of a line stands for: a frame, and those inlined into it. */
 struct resolved {
@@ -30,16 +31,13 @@ struct mono_stacks {
 	uint64_t samples[MAX_SAMPLES];
 	size_t sample_count;
 	GHashTable *resolved;
+	/* In front of that table, whose lookups would take a third of the time for a line. */
+	const struct resolved *recent[1 << RECENT_BITS];
 };
 
 static guint field_hash(gconstpointer key)
 {
-	const struct mono_frame *field = key;
-	guint hash = field->address;
-
-	for (size_t i = 0; i < field->name_size; i++)
-		hash = hash * 33 + field->name[i];
-	return hash;
+	return ((const struct mono_frame *)key)->hash;
 }
 
 static gboolean field_equal(gconstpointer left, gconstpointer right)
@@ -164,6 +162,17 @@ static const struct resolved *resolve(struct mono_stacks *stacks, const struct m
 	return resolved;
 }
 
+static const struct resolved *resolve_quickly(struct mono_stacks *stacks,
+					      const struct mono_frame *field)
+{
+	const struct resolved **slot =
+		&stacks->recent[field->hash * 0x9e3779b1 >> (32 - RECENT_BITS)];
+
+	if (!*slot || !field_equal(*slot, field))
+		*slot = resolve(stacks, field);
+	return *slot;
+}
+
 const struct stack *mono_stacks_get(struct mono_stacks *stacks, const struct mono_line *line)
 {
 	const struct frame *frames[STACK_MAX_DEPTH];
@@ -178,7 +187,7 @@ const struct stack *mono_stacks_get(struct mono_stacks *stacks, const struct mon
 		end = field->name || field->address ? STACK_SITE : STACK_ROOT;
 		if (end == STACK_ROOT)
 			continue;
-		resolved = resolve(stacks, field);
+		resolved = resolve_quickly(stacks, field);
 		for (size_t j = 0; j < resolved->count && depth < STACK_MAX_DEPTH; j++)
 			frames[depth++] = resolved->frames[j];
 	}

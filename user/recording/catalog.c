@@ -7,11 +7,15 @@
 #include <glib.h>
 #include <string.h>
 
+#define BLOCK_SIZE (64 << 10)
+
 struct catalog {
 	GStringChunk *strings;
 	GHashTable *modules;
 	GHashTable *frames;
 	GHashTable *stacks;
+	GPtrArray *blocks; /* entries are never freed singly, so they are cut from these */
+	size_t block_left;
 };
 
 static uint64_t mix(uint64_t hash, uint64_t value)
@@ -70,12 +74,13 @@ static gboolean stack_equal(gconstpointer left, gconstpointer right)
 
 struct catalog *catalog_new(void)
 {
-	struct catalog *catalog = g_new(struct catalog, 1);
+	struct catalog *catalog = g_new0(struct catalog, 1);
 
 	catalog->strings = g_string_chunk_new(16384);
-	catalog->modules = g_hash_table_new_full(module_hash, module_equal, g_free, NULL);
-	catalog->frames = g_hash_table_new_full(frame_hash, frame_equal, g_free, NULL);
-	catalog->stacks = g_hash_table_new_full(stack_hash, stack_equal, g_free, NULL);
+	catalog->modules = g_hash_table_new(module_hash, module_equal);
+	catalog->frames = g_hash_table_new(frame_hash, frame_equal);
+	catalog->stacks = g_hash_table_new(stack_hash, stack_equal);
+	catalog->blocks = g_ptr_array_new_with_free_func(g_free);
 	return catalog;
 }
 
@@ -86,18 +91,30 @@ void catalog_free(struct catalog *catalog)
 	g_hash_table_destroy(catalog->stacks);
 	g_hash_table_destroy(catalog->frames);
 	g_hash_table_destroy(catalog->modules);
+	g_ptr_array_unref(catalog->blocks);
 	g_string_chunk_free(catalog->strings);
 	g_free(catalog);
 }
 
+/* Sizes are multiples of a pointer's, which keeps entries aligned. */
+static void *allocate(struct catalog *catalog, size_t size)
+{
+	if (catalog->block_left < size) {
+		g_ptr_array_add(catalog->blocks, g_malloc(BLOCK_SIZE));
+		catalog->block_left = BLOCK_SIZE;
+	}
+	catalog->block_left -= size;
+	return (char *)catalog->blocks->pdata[catalog->blocks->len - 1] + catalog->block_left;
+}
+
 /* Returns the entry of @set that equals @key, adding a copy if there is none. */
-static const void *intern(GHashTable *set, const void *key, size_t size)
+static const void *intern(struct catalog *catalog, GHashTable *set, const void *key, size_t size)
 {
 	/* Every kind of entry starts with its id. */
 	uint32_t *entry = g_hash_table_lookup(set, key);
 
 	if (!entry) {
-		entry = g_memdup2(key, size);
+		entry = memcpy(allocate(catalog, size), key, size);
 		*entry = g_hash_table_size(set) + 1;
 		g_hash_table_add(set, entry);
 	}
@@ -118,7 +135,7 @@ const struct module *catalog_module(struct catalog *catalog, const char *path, c
 		.build_id = catalog_string(catalog, build_id),
 	};
 
-	return intern(catalog->modules, &key, sizeof(key));
+	return intern(catalog, catalog->modules, &key, sizeof(key));
 }
 
 const struct frame *catalog_frame(struct catalog *catalog, const struct frame *frame)
@@ -127,7 +144,7 @@ const struct frame *catalog_frame(struct catalog *catalog, const struct frame *f
 
 	key.function = catalog_string(catalog, frame->function);
 	key.file = catalog_string(catalog, frame->file);
-	return intern(catalog->frames, &key, sizeof(key));
+	return intern(catalog, catalog->frames, &key, sizeof(key));
 }
 
 const struct stack *catalog_stack(struct catalog *catalog, const struct frame *const *frames,
@@ -147,7 +164,8 @@ const struct stack *catalog_stack(struct catalog *catalog, const struct frame *c
 	key.stack.end = end;
 	key.stack.depth = depth;
 	memcpy(key.stack.frames, frames, depth * sizeof(frames[0]));
-	return intern(catalog->stacks, &key, sizeof(key.stack) + depth * sizeof(frames[0]));
+	return intern(catalog, catalog->stacks, &key,
+		      sizeof(key.stack) + depth * sizeof(frames[0]));
 }
 
 const char *frame_type_name(enum frame_type type)

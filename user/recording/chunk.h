@@ -89,6 +89,6 @@ static inline uint64_t lock_history_get(const struct lock_history *history, unsi
 
 static inline void lock_history_add(struct lock_history *history, uint64_t lock)
 {
-	history->newest += lock != lock_history_get(history, 0);
-	history->locks[history->newest % 8] = lock;
+	if (lock != lock_history_get(history, 0))
+		history->locks[++history->newest % 8] = lock;
 }

@@ -263,12 +263,12 @@ static inline void get_event(struct chunk_decoder *decoder, uint64_t token, stru
 		lock += get_signed(decoder, &decoder->deltas);
 	else if (code != LOCK_AS_SHAPE)
 		lock = lock_history_get(history, code);
-	lock_history_add(history, lock);
 
 	*event = *shape;
 	event->time_ns = context->time_ns;
 	event->tid = context->tid;
 	event->lock = shape->lock = lock;
+	lock_history_add(history, lock);
 	if (token & TOKEN_HAS_EXTRAS)
 		get_extras(decoder, event);
 }
