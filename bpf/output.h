@@ -12,9 +12,10 @@ struct {
 	__type(value, __u32);
 } events SEC(".maps");
 
-/* The loader sets the size. Stacks may fill three quarters, so that there is room for the rest. */
+/* Samples may fill six eighths and stacks seven, so that there is room for what matters more. */
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, NOTICES_BYTES);
 } notices SEC(".maps");
 
 /* By CPU. The loader sets the size, and maps it. */
@@ -48,8 +49,7 @@ static __always_inline bool event_send(void *ctx, void *record, __u64 size)
 	return !bpf_perf_event_output(ctx, &events, BPF_F_CURRENT_CPU, record, size);
 }
 
-static __always_inline bool notices_have_room(void)
+static __always_inline bool notices_filled_under(__u64 eighths)
 {
-	return bpf_ringbuf_query(&notices, BPF_RB_AVAIL_DATA) <
-	       bpf_ringbuf_query(&notices, BPF_RB_RING_SIZE) / 4 * 3;
+	return bpf_ringbuf_query(&notices, BPF_RB_AVAIL_DATA) < NOTICES_BYTES / 8 * eighths;
 }

@@ -14,9 +14,10 @@
 #define WINDOW_BYTES 1024
 #define SENT_STACK_BITS 17
 /* A sample comes in one of a few sizes, because a ring reservation's size must be a constant. */
-#define SAMPLE_SMALL (2 * PAGE_SIZE)
-#define SAMPLE_MEDIUM (6 * PAGE_SIZE)
-#define SAMPLE_LARGE (16 * PAGE_SIZE)
+#define SAMPLE_SMALL (3 * SAMPLE_PIECE)
+#define SAMPLE_MEDIUM (8 * SAMPLE_PIECE)
+#define SAMPLE_BIG (24 * SAMPLE_PIECE)
+#define SAMPLE_LARGE (64 * SAMPLE_PIECE)
 
 struct walker {
 	struct unwind_regs regs;
@@ -113,17 +114,16 @@ static __always_inline __u64 stack_send(struct walker *walker)
 	walker->stack.header.type = WIRE_STACK;
 	walker->stack.id = id;
 	walker->stack.time_ns = bpf_ktime_get_ns();
-	if (size <= sizeof(walker->stack) && notices_have_room() &&
+	if (size <= sizeof(walker->stack) && notices_filled_under(7) &&
 	    !bpf_ringbuf_output(&notices, &walker->stack, size, BPF_RB_NO_WAKEUP))
 		*sent = id;
 	return id;
 }
 
-/* Copies whole pages, from the one that holds the stack pointer. */
 static __always_inline __u64 sample_send_sized(struct walker *walker, __u64 id, const __u64 size)
 {
 	struct wire_sample *sample = bpf_ringbuf_reserve(&notices, sizeof(*sample) + size, 0);
-	__u64 start = walker->regs.sp & -PAGE_SIZE;
+	__u64 start = sample_start(walker->regs.sp);
 
 	if (!sample)
 		return 0;
@@ -134,8 +134,8 @@ static __always_inline __u64 sample_send_sized(struct walker *walker, __u64 id, 
 	sample->regs = walker->regs;
 	sample->space = walker->space;
 	sample->size = size;
-	for (__u64 at = 0; at < size; at += PAGE_SIZE)
-		bpf_probe_read_user(&sample->bytes[at], PAGE_SIZE, (void *)(start + at));
+	for (__u64 at = 0; at < size; at += SAMPLE_PIECE)
+		bpf_probe_read_user(&sample->bytes[at], SAMPLE_PIECE, (void *)(start + at));
 	/* Behind a backlog the loader has been woken already. */
 	bpf_ringbuf_submit(sample, bpf_ringbuf_query(&notices, BPF_RB_AVAIL_DATA) < 4 * SAMPLE_LARGE
 					   ? BPF_RB_FORCE_WAKEUP
@@ -145,10 +145,10 @@ static __always_inline __u64 sample_send_sized(struct walker *walker, __u64 id, 
 
 static __always_inline __u64 sample_send(struct walker *walker)
 {
-	__u64 start = walker->regs.sp & -PAGE_SIZE, size = walker->stack_tops[0] - start, id;
+	__u64 start = sample_start(walker->regs.sp), size = walker->stack_tops[0] - start, id;
 	struct cpu_stats *cpu = this_cpu_stats();
 
-	if (!cpu || !notices_have_room())
+	if (!cpu || !notices_filled_under(6))
 		return 0;
 	id = STACK_ID_SAMPLE | (__u64)bpf_get_smp_processor_id() << 48 |
 	     __sync_fetch_and_add(&cpu->samples, 1);
@@ -159,6 +159,8 @@ static __always_inline __u64 sample_send(struct walker *walker)
 		return sample_send_sized(walker, id, SAMPLE_SMALL);
 	if (size <= SAMPLE_MEDIUM)
 		return sample_send_sized(walker, id, SAMPLE_MEDIUM);
+	if (size <= SAMPLE_BIG)
+		return sample_send_sized(walker, id, SAMPLE_BIG);
 	return sample_send_sized(walker, id, SAMPLE_LARGE);
 }
 

@@ -17,6 +17,7 @@
 #define GOLDEN_RATIO_64 0x9e3779b97f4a7c15ULL
 
 #define MAX_THREADS 131072
+#define NOTICES_BYTES (8 << 20)
 #define MAX_FRAMES 128
 #define COMM_BYTES 16
 
@@ -197,8 +198,12 @@ struct wire_sample {
 	struct unwind_regs regs;
 	__u64 space;
 	__u64 size;
-	__u8 bytes[]; /* from the page that holds regs.sp; unreadable pages are zeros */
+	__u8 bytes[]; /* from sample_start(); unreadable pages are zeros */
 };
+
+/* A sample is copied in pieces that never cross a page. */
+#define SAMPLE_PIECE 1024ULL
+#define sample_start(sp) ((sp) & -SAMPLE_PIECE)
 
 #define RULE_SET_BITS 15
 #define RULE_WAYS 4

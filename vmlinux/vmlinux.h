@@ -35,7 +35,6 @@ enum bpf_map_type {
 #define BPF_RB_NO_WAKEUP 1
 #define BPF_RB_FORCE_WAKEUP 2
 #define BPF_RB_AVAIL_DATA 0
-#define BPF_RB_RING_SIZE 1
 
 #define TASK_INTERRUPTIBLE 0x1
 #define PF_EXITING 0x4

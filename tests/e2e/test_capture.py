@@ -59,9 +59,25 @@ def test_a_small_ring_loses_events_but_invents_nothing():
     assert lock_named(result, "outer")["hold_ns"] <= result["coverage"]["duration_ns"]
 
 
-def stacks_of(lock, *command):
-    out = lockbpf("-f", "events", "--lock", lock, "--", *command).stdout
-    return out
+def acquire_stacks(*command):
+    """The functions of each stack that took `inner`, and what the event list says of its end."""
+    out = lockbpf("-f", "events", "--lock", "inner", "--", *command).stdout
+    events = re.findall(r"^\S+ \S+ acquire .*\n((?:\t.*\n)*)", out, re.M)
+    return [[line.split()[0] for line in event.splitlines()] for event in events]
+
+
+def test_stacks_pass_alloca_realigned_huge_and_signal_frames():
+    stacks = acquire_stacks(build("capture.c"), "odd-frames", 3)
+    assert len(stacks) == 20 and all(stack == stacks[0] for stack in stacks)
+    assert stacks[0][:9] == ["take", *["recurse"] * 4, "with_alloca", "realigned",
+                             "with_untouched_pages", "on_signal"]
+    assert "odd_frames" in stacks[0] and stacks[0][-1] == "_start"
+
+
+def test_a_stack_deeper_than_the_limit_is_marked():
+    stacks = acquire_stacks(build("capture.c"), "odd-frames", 200)
+    assert len(stacks) == 20
+    assert all(stack == ["take", *["recurse"] * 127, "[truncated]"] for stack in stacks)
 
 
 def test_a_storm_of_waits_is_sampled_and_still_adds_up():

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/priority.h"
 #include "capture/addresses.h"
 #include "capture/deliver.h"
 #include "capture/intake.h"
@@ -94,7 +95,6 @@ static int session_open(struct session *session, struct error *err)
 {
 	const struct capture_options *options = &session->options;
 	const struct tracer_options tracer = {
-		.notices_bytes = 8 * MIB,
 		.perf_uprobes = options->perf_uprobes,
 		.no_probes = options->overhead_percent <= 0,
 	};
@@ -159,9 +159,11 @@ void capture_free(struct capture *capture)
 {
 	if (!capture)
 		return;
+	if (capture->launch)
+		launch_release(capture->launch);
+	session_close(&capture->session);
 	launch_free(capture->launch);
 	g_clear_pointer(&capture->descendants, g_array_unref);
-	session_close(&capture->session);
 	g_free(capture);
 }
 
@@ -227,6 +229,9 @@ int capture_start(struct capture *capture, const struct event_sink *sink, struct
 	}
 	if (ret)
 		return ret;
+	/* Under a budget there is little to read, and the target should come first. */
+	if (probes_every_call(options))
+		priority_raise();
 	targets_probe_wanting(session);
 	if (session->governor)
 		governor_settle(session->governor);
@@ -258,15 +263,13 @@ static int serve_launch(struct capture *capture, struct error *err)
 
 	if (!capture->launch || !launch_next_stop(capture->launch, &pid, &stop))
 		return 0;
-	intake_read(session, true);
+	intake_catch_up(session);
 	process = session_process(session, pid);
-	if (stop == LAUNCH_EXEC) {
+	if (stop == LAUNCH_EXEC)
 		ret = adopt_command(session, pid, err);
-	} else if (process) {
-		process->probes_wait &= stop != LAUNCH_LOADED;
-		targets_probe_stopped(session, process);
-	}
-	launch_resume(capture->launch);
+	else if (process && stop == LAUNCH_LOADED)
+		process->probes_wait = false;
+	targets_probe_stopped(session, process, launch_resume, capture->launch);
 	return ret;
 }
 
@@ -407,7 +410,7 @@ int capture_stop(struct capture *capture, struct error *err)
 	int ret = begin(capture, err);
 	uint64_t end_ns;
 
-	intake_read(session, true);
+	intake_catch_up(session);
 	ret = ret ?: intake_snapshot(session, err);
 	end_ns = clock_now_ns();
 	if (session->governor)
@@ -416,8 +419,7 @@ int capture_stop(struct capture *capture, struct error *err)
 		launch_release(capture->launch);
 	tracer_flush(session->tracer);
 	tracer_deactivate(session->tracer);
-	while (intake_read(session, true))
-		;
+	intake_catch_up(session);
 	if (capture->launch)
 		capture->descendants = open_descendants(session);
 	if (ret)

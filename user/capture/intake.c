@@ -212,7 +212,7 @@ static void read_windows(struct session *session)
 }
 
 /* A stack is unwound only after the mappings made before it, which come through the other rings. */
-bool intake_read(struct session *session, bool events)
+static bool read_once(struct session *session, bool events)
 {
 	bool more = rings_read_notices(session->rings);
 
@@ -223,6 +223,19 @@ bool intake_read(struct session *session, bool events)
 	read_losses(session);
 	read_windows(session);
 	return more;
+}
+
+void intake_read(struct session *session, bool events)
+{
+	read_once(session, events);
+}
+
+void intake_catch_up(struct session *session)
+{
+	for (int pass = 0; pass <= NOTICES_BYTES / NOTICE_BYTES_PER_PASS; pass++) {
+		if (!read_once(session, true))
+			return;
+	}
 }
 
 static bool known_idle(const struct session *session, const struct wire_task *task)

@@ -21,6 +21,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/priority.h"
+
 #define MAX_GROUPS 1024
 /* A program that never sets up thread-local storage is taken as loaded after this many stops. */
 #define MAX_LOADING_STOPS 20000
@@ -189,6 +191,7 @@ static void *follow(void *data)
 	struct launch *launch = data;
 	long options = PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD;
 
+	priority_raise();
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
 	if (launch->follow) /* threads too, because any of them may fork */
 		options |= PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
@@ -311,7 +314,7 @@ bool launch_next_stop(struct launch *launch, uint32_t *pid, enum launch_stop *st
 	return *pid;
 }
 
-void launch_resume(struct launch *launch)
+void launch_resume(void *launch)
 {
-	sem_post(&launch->resumed);
+	sem_post(&((struct launch *)launch)->resumed);
 }

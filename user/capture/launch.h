@@ -30,4 +30,4 @@ bool launch_ended(struct launch *launch, int *status);
 int launch_fd(const struct launch *launch);
 /* The process that is being held, if any. It stays so until launch_resume(). */
 bool launch_next_stop(struct launch *launch, uint32_t *pid, enum launch_stop *stop);
-void launch_resume(struct launch *launch);
+void launch_resume(void *launch);

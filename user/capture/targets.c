@@ -162,15 +162,16 @@ static GPtrArray *plans_of(struct session *session, struct traced_process *proce
 	return g_steal_pointer(&plans);
 }
 
-static void request_probes(struct session *session, struct traced_process *process, bool stopped)
+static void request_probes(struct session *session, struct traced_process *process,
+			   void (*resume)(void *), void *context)
 {
 	struct probe_request request = {
 		.pid = process->pid,
-		.plans = plans_of(session, process, stopped),
+		.plans = plans_of(session, process, resume),
 		.new_program = process->new_program,
 		.links_lost = process->links_lost,
-		.stopped = stopped,
-		.from_start = stopped,
+		.resume = resume,
+		.context = context,
 	};
 
 	if (!request.plans) {
@@ -194,12 +195,15 @@ void targets_probe_wanting(struct session *session)
 	g_hash_table_iter_init(&all, session->processes);
 	while (g_hash_table_iter_next(&all, NULL, (void **)&process)) {
 		if (process->wants_probes && !process->probes_wait && !process->exited)
-			request_probes(session, process, false);
+			request_probes(session, process, NULL, NULL);
 	}
 }
 
-void targets_probe_stopped(struct session *session, struct traced_process *process)
+void targets_probe_stopped(struct session *session, struct traced_process *process,
+			   void (*resume)(void *), void *context)
 {
-	if (session->governor && !process->probes_wait && !process->exited)
-		request_probes(session, process, true);
+	if (session->governor && process && !process->probes_wait && !process->exited)
+		request_probes(session, process, resume, context);
+	else
+		resume(context);
 }

@@ -17,5 +17,6 @@ int targets_rescan(struct session *session, struct error *err);
 void targets_want_probes(struct session *session, struct traced_process *process);
 /* Asks the governor for the probes that processes want. */
 void targets_probe_wanting(struct session *session);
-/* Probes a process that the launcher has stopped, and returns when that is done. */
-void targets_probe_stopped(struct session *session, struct traced_process *process);
+/* Probes a process that the launcher has stopped, and then calls @resume from any thread. */
+void targets_probe_stopped(struct session *session, struct traced_process *process,
+			   void (*resume)(void *), void *context);

@@ -12,6 +12,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/priority.h"
 #include "probe/uprobes.h"
 
 /* The rest of the budget is left for the scheduler's hooks and for the loader. */
@@ -453,14 +454,14 @@ static void obey_probe(struct governor *governor, const struct probe_request *re
 		process_clear(governor, process, true);
 	}
 	/* While only some of its probes are set, a running process's events would mislead. */
-	if (process->plans->len > known && !request->stopped)
+	if (process->plans->len > known && !request->resume)
 		window_close(governor, process, true);
 
-	if (process->failed || (!process->plans->len && !request->stopped))
+	if (process->failed || (!process->plans->len && !request->resume))
 		return;
 	if (!governor->rate || was_open ||
-	    (request->stopped && governor->credit_ns > 0 && governor->free_meters >= GROUP_COUNT))
-		window_open(governor, process, request->from_start);
+	    (request->resume && governor->credit_ns > 0 && governor->free_meters >= GROUP_COUNT))
+		window_open(governor, process, request->resume);
 }
 
 static void stop_all(struct governor *governor)
@@ -487,6 +488,8 @@ static bool obey(struct governor *governor, const struct order *order)
 		stop_all(governor);
 	else if (governor->rate)
 		tick(governor);
+	if (order->request.resume)
+		order->request.resume(order->request.context);
 	if (order->awaited)
 		g_async_queue_push(governor->replies, governor);
 	return order->type != ORDER_STOP;
@@ -496,6 +499,7 @@ static void *governor_run(void *data)
 {
 	struct governor *governor = data;
 
+	priority_raise();
 	for (;;) {
 		g_autofree struct order *order =
 			governor->rate
@@ -558,7 +562,7 @@ void governor_free(struct governor *governor)
 
 void governor_probe(struct governor *governor, const struct probe_request *request)
 {
-	send_order(governor, (struct order){ ORDER_PROBE, *request, request->stopped });
+	send_order(governor, (struct order){ ORDER_PROBE, *request, false });
 }
 
 void governor_settle(struct governor *governor)

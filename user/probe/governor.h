@@ -32,8 +32,9 @@ struct probe_request {
 	GPtrArray *plans; /* const struct plan; those that the process has already are ignored */
 	bool new_program; /* it has called exec, which closed its window */
 	bool links_lost;  /* the thread that its probes were bound to has gone */
-	bool stopped;	  /* it cannot run: set the probes now, and return when they are set */
-	bool from_start;
+	/* If it is being held at its start: what lets it go. Called on the governor's thread. */
+	void (*resume)(void *context);
+	void *context;
 };
 
 struct governor;

@@ -8,9 +8,6 @@
 #include <time.h>
 #include <unistd.h>
 
-/* A pass over the notices ends after this much, so that a busy target cannot keep us in it. */
-#define NOTICE_BYTES_PER_PASS (1 << 20)
-
 struct rings {
 	struct perf_buffer *events;
 	struct ring_buffer *notices;

@@ -4,6 +4,9 @@
 #include "probe/tracer.h"
 #include "target/process.h"
 
+/* A pass over the notices ends after this much, so that a busy target cannot keep us in it. */
+#define NOTICE_BYTES_PER_PASS (1 << 20)
+
 /* Records are valid only during the call. Mappings and names come for every process. */
 struct ring_handlers {
 	void *context;

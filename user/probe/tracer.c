@@ -48,7 +48,6 @@ static int tracer_load(struct tracer *tracer, const struct tracer_options *optio
 	tracer->multi = !options->perf_uprobes && feature_uprobe_multi();
 
 	bpf_map__set_max_entries(bpf->maps.stats, tracer->cpu_count);
-	bpf_map__set_max_entries(bpf->maps.notices, options->notices_bytes);
 	bpf_program__set_autoload(bpf->progs.lockbpf_call, !options->no_probes);
 	if (tracer->multi)
 		bpf_program__set_expected_attach_type(bpf->progs.lockbpf_call, ATTACH_UPROBE_MULTI);

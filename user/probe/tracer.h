@@ -8,9 +8,8 @@
 #include "wire.h"
 
 struct tracer_options {
-	uint32_t notices_bytes; /* a power of two */
-	bool perf_uprobes;	/* even where uprobe_multi works */
-	bool no_probes;		/* do not even load the uprobe program */
+	bool perf_uprobes; /* even where uprobe_multi works */
+	bool no_probes;	   /* do not even load the uprobe program */
 };
 
 struct tracer;

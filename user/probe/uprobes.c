@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/priority.h"
+
 #define UPROBE_PMU "/sys/bus/event_source/devices/uprobe/type"
 #define CLOSER_THREADS 64
 
@@ -96,6 +98,7 @@ static void close_link(void *data, void *unused G_GNUC_UNUSED)
 {
 	g_autofree struct closing *closing = data;
 
+	priority_raise();
 	close(closing->link);
 	if (closing->done)
 		g_async_queue_push(closing->done, closing->done);

@@ -78,7 +78,7 @@ static void walk(struct process *process, struct unwind_regs regs, struct stack_
 void unwind_sample(struct process *process, const struct wire_sample *sample,
 		   struct rule_set *cache, struct wire_stack *stack)
 {
-	struct stack_memory memory = { .start = sample->regs.sp - sample->regs.sp % PAGE_BYTES,
+	struct stack_memory memory = { .start = sample_start(sample->regs.sp),
 				       .size = sample->size,
 				       .bytes = sample->bytes };
 
