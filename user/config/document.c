@@ -21,6 +21,22 @@ static size_t line_at(const char *text, size_t offset)
 	return line;
 }
 
+/* Spells out what an editor hides, such as a tab or a no-break space. Empty for UTF-16. */
+static char *quote_line(const char *text, size_t size, size_t line)
+{
+	g_autofree char *copy = g_strndup(text, size);
+	g_autofree char *escaped = NULL;
+	char *start = copy;
+
+	while (--line && *(start = strchrnul(start, '\n')))
+		start++;
+	start[MIN(strcspn(start, "\r\n"), 80)] = '\0';
+	if (!*start || memchr(text, 0, size))
+		return g_strdup("");
+	escaped = g_strescape(start, "\"\\");
+	return g_strconcat(" in '", escaped, "'", NULL);
+}
+
 static const char *syntax_remedy(const yaml_parser_t *parser)
 {
 	const char *context = parser->context ? parser->context : "";
@@ -38,6 +54,7 @@ static int syntax_error(const char *path, const char *text, size_t size,
 			const yaml_parser_t *parser, struct error *err)
 {
 	size_t line = parser->problem_mark.line + 1;
+	g_autofree char *quoted = quote_line(text, size, line);
 	g_autofree char *context = NULL;
 
 	if (parser->error == YAML_MEMORY_ERROR)
@@ -48,8 +65,8 @@ static int syntax_error(const char *path, const char *text, size_t size,
 	if (parser->context && parser->context_mark.line + 1 != line)
 		context = g_strdup_printf(" %s from line %zu", parser->context,
 					  parser->context_mark.line + 1);
-	return error_set(err, EINVAL, "%s:%zu: bad YAML: %s%s; %s", path, line, parser->problem,
-			 context ? context : "", syntax_remedy(parser));
+	return error_set(err, EINVAL, "%s:%zu: bad YAML%s: %s%s; %s", path, line, quoted,
+			 parser->problem, context ? context : "", syntax_remedy(parser));
 }
 
 struct tally {

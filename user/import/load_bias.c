@@ -11,6 +11,7 @@
 
 #define PAGE_BYTES 4096
 #define CALL_MAX_SIZE 7
+#define HITS_PER_MISS 10
 
 static bool follows_call(const struct objfile *file, uint64_t file_off)
 {
@@ -28,22 +29,26 @@ static bool follows_call(const struct objfile *file, uint64_t file_off)
 	return end[-5] == 0xe8;
 }
 
-/* How many addresses @bias puts in the file; 0 if any of them would not follow a call. */
+/*
+ * How many addresses @bias puts right after a call; 0 if it puts too many elsewhere in the file. A
+ * few may be: under a signal handler, a stack goes on at whatever instruction was interrupted.
+ */
 static size_t support(const struct objfile *file, const uint64_t *addresses, size_t count,
 		      uint64_t bias)
 {
-	size_t inside = 0;
+	size_t hits = 0, misses = 0;
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count && misses * HITS_PER_MISS <= count; i++) {
 		uint64_t file_off;
 
 		if (!objfile_file_off_of(file, addresses[i] - bias, &file_off))
 			continue;
-		if (!follows_call(file, file_off))
-			return 0;
-		inside++;
+		if (follows_call(file, file_off))
+			hits++;
+		else
+			misses++;
 	}
-	return inside;
+	return misses * HITS_PER_MISS <= hits ? hits : 0;
 }
 
 bool load_bias_find(const struct objfile *file, const uint64_t *addresses, size_t count,
@@ -63,15 +68,15 @@ bool load_bias_find(const struct objfile *file, const uint64_t *addresses, size_
 	for (file_off = addresses[0] % PAGE_BYTES; file_off < (uint64_t)status.st_size;
 	     file_off += PAGE_BYTES) {
 		uint64_t vaddr;
-		size_t inside;
+		size_t hits;
 
 		if (!objfile_vaddr_of(file, file_off, &vaddr))
 			continue;
-		inside = support(file, addresses, count, addresses[0] - vaddr);
-		if (inside < best)
+		hits = support(file, addresses, count, addresses[0] - vaddr);
+		if (hits < best)
 			continue;
-		found = inside > best;
-		best = inside;
+		found = hits > best;
+		best = hits;
 		*bias = addresses[0] - vaddr;
 	}
 	return found;

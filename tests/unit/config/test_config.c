@@ -143,6 +143,7 @@ static void mistakes_name_their_line_and_remedy(void **state)
 		{ "spans: [*lock]", "put quotes around a pattern" },
 		{ "spans: [\"f\xe9\"]", "save the config as UTF-8" },
 		{ "\tspans: []", "not tabs" },
+		{ "spans:\xc2\xa0[f]: g: h", "bad YAML in 'spans:\\302\\240[f]: g: h'" },
 		{ "--- {spans: []}", "a second YAML document" },
 		{ "allow: [a]", "has keys; write it like" },
 		{ "allow: [{acquire: cache}]", "add holding" },
