@@ -18,7 +18,8 @@ $(FUZZ_BUILD)/%.o: %.c
 	$(Q)$(CLANG) $(ALL_CPPFLAGS) $(FUZZ_CFLAGS) -fsanitize=fuzzer-no-link -MD -MP -c -o $@ $<
 
 # An archive, so that a target gets only the code that it can reach.
-$(FUZZ_BUILD)/layers.a: $(patsubst $(BUILD)/%,$(FUZZ_BUILD)/%,$(call objects_of,$(FUZZ_LAYERS)))
+$(FUZZ_BUILD)/layers.a: $(patsubst $(BUILD)/%,$(FUZZ_BUILD)/%,$(call objects_of,$(FUZZ_LAYERS))) \
+		$(FUZZ_BUILD)/tests/fuzz/render.o
 	$(call say,AR,$@)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
