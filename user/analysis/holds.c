@@ -411,12 +411,22 @@ static void destroy(struct replay *replay, struct thread *thread, const struct e
 		registry_retire_lock(replay->registry, thread->process, lock);
 }
 
+/* A spin lock's function may jump back to its entry each time that it sees the lock free. */
+static bool is_same_spin(const struct hold *attempt, const struct event *event)
+{
+	return event->type == EVENT_ACQUIRE && event->kind == LOCK_SPIN &&
+	       !((event->flags | attempt->flags) & EVENT_TRY) &&
+	       attempt->lock->released_ns > attempt->since_ns;
+}
+
 /* Settles the thread's attempt by its next event. True if that was all the event had to say. */
 static bool settle_by(struct replay *replay, struct thread *thread, const struct event *event)
 {
 	bool same = thread->attempt->lock->address == event->lock;
 	bool exact = same && event->type == EVENT_ACQUIRED;
 
+	if (same && is_same_spin(thread->attempt, event))
+		return true;
 	if (same && event->type == EVENT_FAILED) {
 		attempt_drop(replay, thread);
 		return true;

@@ -137,6 +137,11 @@ static void spins_are_timed_by_the_probes(void **state G_GNUC_UNUSED)
 		   "1 acquire L custom @slow; 1 acquired L custom; 10: 2 acquire L custom @a;"
 		   "100: 1 release L custom; 103: 2 acquired L custom",
 		   "a<-slow 90/1, a<-none 3/0");
+	/* One whose probe is hit again. */
+	check_rows(SCRIPT_LAUNCH
+		   "1 acquire L spin @slow; 10: 2 acquire L spin @a; 100: 1 release L spin;"
+		   "101: 2 acquire L spin @a; 2 release L spin",
+		   "a<-slow 90/1");
 	/* One that is still spinning. */
 	check_rows(SCRIPT_LAUNCH
 		   "1 acquire L spin @slow; 1 acquire M @x; 10: 2 acquire L spin @a; 50: 0/0 end",
