@@ -22,7 +22,7 @@ struct image {
 static struct objfile *wrap(const uint8_t *code, size_t size)
 {
 	size_t total = sizeof(struct image) + size;
-	g_autofree struct image *image = g_malloc(total);
+	struct image *image = g_malloc(total);
 	struct objfile *file = NULL;
 
 	image->header = (Elf64_Ehdr){
@@ -40,6 +40,7 @@ static struct objfile *wrap(const uint8_t *code, size_t size)
 	};
 	memcpy(image->code, code, size);
 	objfile_open_memory(image, total, "fuzz", &file, NULL);
+	g_free(image);
 	assert(file);
 	return file;
 }

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "objfile/flow.h"
 #include "objfile/internal.h"
 
 enum {
@@ -22,15 +23,31 @@ struct cfi {
 	GArray *extents;  /* of the FDEs, sorted; NULL until first used */
 };
 
-/* libdw reads both tables whole; without sections, it reads to the end of the file. */
+/*
+ * libdw reads both tables whole; without sections, it reads to the end of the file. The names are
+ * libelf's own copy, which the file cannot change between this check and their use.
+ */
 static bool tables_fit(const struct objfile *file)
 {
-	const Elf64_Shdr *frames = objfile_section(file, ".eh_frame");
-	const Elf64_Shdr *index = objfile_section(file, ".eh_frame_hdr");
+	bool has_frames = false;
 
-	if (!frames)
+	if (!file->section_count)
 		return file->size <= MAX_TABLE_BYTES;
-	return objfile_section_fits(file, frames) && (!index || objfile_section_fits(file, index));
+	if (!file->section_names ||
+	    (file->sections[file->header->e_shstrndx].sh_flags & SHF_COMPRESSED))
+		return false;
+	for (size_t i = 0; i < file->section_count; i++) {
+		const Elf64_Shdr *section = &file->sections[i];
+		const char *name =
+			elf_strptr(file->elf, file->header->e_shstrndx, section->sh_name);
+
+		if (!name || !g_str_has_prefix(name, ".eh_frame"))
+			continue;
+		if (!objfile_section_fits(file, section))
+			return false;
+		has_frames |= !strcmp(name, ".eh_frame");
+	}
+	return has_frames;
 }
 
 static struct cfi *cfi_of(struct objfile *file)
@@ -153,6 +170,22 @@ bool cfi_rule(struct objfile *file, uint64_t vaddr, struct unwind_rule *rule)
 	*rule = reduce(frame, vaddr);
 	free(frame);
 	return true;
+}
+
+uint32_t flow_saved_depth(struct objfile *file, uint64_t vaddr, unsigned int gpr)
+{
+	static const uint8_t dwarf_numbers[] = { 0, 2, 1, 3, DWARF_RSP, DWARF_RBP, 4, 5 };
+	int reg = gpr < G_N_ELEMENTS(dwarf_numbers) ? dwarf_numbers[gpr] : gpr;
+	Dwarf_CFI *table = cfi_of(file)->table;
+	Dwarf_Frame *frame;
+	int64_t offset = 0;
+	bool saved;
+
+	if (!table || dwarf_cfi_addrframe(table, vaddr, &frame))
+		return 0;
+	saved = find_saved(frame, reg, &offset) == SAVED_AT_CFA;
+	free(frame);
+	return saved && offset < 0 && offset >= INT32_MIN ? -offset : 0;
 }
 
 /* Whether a CIE's FDEs give addresses as toolchains for x86-64 do. "R" has the last datum. */

@@ -79,7 +79,7 @@ static bool has_side_door(const struct request *request, const struct body *body
 
 static bool is_worth_moving_to(const struct body *body, const struct insn *insn)
 {
-	/* An emulated call leaves the shadow stack behind, and the target dies on returning. */
+	/* Older kernels emulate a call but not its push to the shadow stack, which is fatal. */
 	if (insn->flow == FLOW_CALL)
 		return false;
 	/* Where some jumps are unknown, only a push will do: no loop repeats one. */

@@ -174,7 +174,7 @@ static void load_sections(struct objfile *file)
 
 	if (elf_getshdrnum(file->elf, &count))
 		return;
-	file->sections = g_new(Elf64_Shdr, count);
+	file->sections = g_new0(Elf64_Shdr, count);
 	for (size_t i = 0; i < count; i++) {
 		const Elf64_Shdr *section = elf64_getshdr(elf_getscn(file->elf, i));
 

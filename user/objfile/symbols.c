@@ -114,12 +114,13 @@ static int compare_candidates(const void *left, const void *right)
 {
 	const struct candidate *a = left, *b = right;
 	const char *a_name = a->symbol.name, *b_name = b->symbol.name;
+	int order = COMPARE(a->symbol.vaddr, b->symbol.vaddr) ?: COMPARE(b->local, a->local);
 
-	return COMPARE(a->symbol.vaddr, b->symbol.vaddr)		  ?:
-		       COMPARE(b->local, a->local)			  ?:
-		       COMPARE(strspn(b_name, "_"), strspn(a_name, "_")) ?:
-		       COMPARE(strlen(b_name), strlen(a_name))		  ?:
-									    strcmp(b_name, a_name);
+	if (!order)
+		order = COMPARE(strspn(b_name, "_"), strspn(a_name, "_"));
+	if (!order)
+		order = COMPARE(strlen(b_name), strlen(a_name));
+	return order ?: strcmp(b_name, a_name);
 }
 
 static void index_build(struct symbol_index *index, const struct objfile *file, int type)
