@@ -1,6 +1,7 @@
 /* A process as /proc shows it. The history of its code is kept by code_map.c. */
 #include "target/process.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -45,7 +46,8 @@ static GArray *shared_new(void)
 
 uint32_t process_live_tid(struct process *process)
 {
-	process->tid = procfs_live_tid(process->pid);
+	if (!procfs_is_live_thread(process->pid, process->tid))
+		process->tid = procfs_live_tid(process->pid);
 	return process->tid;
 }
 
@@ -81,6 +83,7 @@ struct process *process_new(struct file_cache *cache, uint32_t pid)
 		.cache = cache,
 		.pid = pid,
 		.inner_pid = pid,
+		.tid = pid,
 		.root_fd = -1,
 		.code = code_map_new(),
 		.shared = shared_new(),
@@ -97,6 +100,7 @@ struct process *process_fork(const struct process *parent, uint32_t pid, uint64_
 		.cache = parent->cache,
 		.pid = pid,
 		.inner_pid = pid,
+		.tid = pid,
 		.uid = parent->uid,
 		.root_fd = fcntl(parent->root_fd, F_DUPFD_CLOEXEC, 0),
 		.code = code_map_copy(parent->code, time_ns),
@@ -175,6 +179,8 @@ void process_add_mapping(struct process *process, const struct mapping *mapping,
 	trimmed.path = path;
 	if (mapping->inode)
 		process_live_tid(process);
+	else
+		trimmed.file_off = 0; /* a perf record may have the address there */
 	add_code(process, &trimmed, time_ns, false);
 }
 
@@ -286,10 +292,30 @@ bool process_find_code(struct process *process, uint64_t address, uint64_t time_
 	return process_locate_code(process, address, time_ns, location);
 }
 
+/*
+ * Nothing reports that a library was unloaded and a heap or a stack took its place. It shows in
+ * that the library's ELF header has gone while @address can still be read.
+ */
+static bool is_built_over(struct process *process, const struct region *region, uint64_t address)
+{
+	char magic[SELFMAG] = "";
+	uint64_t header;
+
+	if (!objfile_vaddr_of(cached_file_objfile(region->file), 0, &header))
+		return false;
+	process_read(process, region->bias + header, magic, SELFMAG);
+	return memcmp(magic, ELFMAG, SELFMAG) != 0 && process_read(process, address, magic, 1);
+}
+
 bool process_locate_data(struct process *process, uint64_t address, uint64_t time_ns,
 			 struct location *location)
 {
-	return locate(code_map_find_data(process->code, address, time_ns), address, location);
+	const struct region *region = code_map_find_data(process->code, address, time_ns);
+
+	if (region && region->ended_ns == STILL_MAPPED && time_ns > region->seen_ns &&
+	    is_built_over(process, region, address))
+		return false;
+	return locate(region, address, location);
 }
 
 static int compare_address_to_mapping(const void *key, const void *element)

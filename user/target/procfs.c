@@ -80,7 +80,7 @@ GArray *procfs_list_ids(const char *directory)
 	return ids;
 }
 
-static bool is_live_thread(uint32_t pid, uint32_t tid)
+bool procfs_is_live_thread(uint32_t pid, uint32_t tid)
 {
 	struct task_status status;
 
@@ -91,11 +91,11 @@ uint32_t procfs_live_tid(uint32_t pid)
 {
 	g_autoptr(GArray) tids = NULL;
 
-	if (is_live_thread(pid, pid))
+	if (procfs_is_live_thread(pid, pid))
 		return pid;
 	tids = procfs_list_ids(procfs_path(pid, "task").text);
 	for (size_t i = 0; i < tids->len; i++)
-		if (is_live_thread(pid, g_array_index(tids, uint32_t, i)))
+		if (procfs_is_live_thread(pid, g_array_index(tids, uint32_t, i)))
 			return g_array_index(tids, uint32_t, i);
 	return 0;
 }

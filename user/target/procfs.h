@@ -21,6 +21,7 @@ struct task_status {
 /* False if there is no such task. */
 bool procfs_status(uint32_t tid, struct task_status *status);
 bool procfs_is_kernel_thread(uint32_t tid);
+bool procfs_is_live_thread(uint32_t pid, uint32_t tid);
 /* A thread of @pid that still has the address space, the leader if it does; 0 if none. */
 uint32_t procfs_live_tid(uint32_t pid);
 

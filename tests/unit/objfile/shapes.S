@@ -44,6 +44,8 @@
 	.cfi_restore \reg
 	.endm
 
+	.weak imported, imported_data
+
 	.text
 
 /* Entries. */

@@ -1,6 +1,8 @@
 /* Real processes. A forked child has this program's addresses, which gives the known answers. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <pthread.h>
 #include <sched.h>
 #include <string.h>
@@ -197,6 +199,36 @@ static void test_impostors_are_not_read(void **state)
 	assert_string_equal(code_at(process, mapping.start).path, path);
 }
 
+static void test_heap_where_a_library_was(void **state)
+{
+	void *library;
+	struct link_map *map;
+	struct location location;
+	uint64_t base, lock;
+	size_t size;
+
+	(void)state;
+	copy_shapes("so", "lib.so");
+	library = dlopen("./lib.so", RTLD_LAZY);
+	assert_non_null(library);
+	assert_int_equal(dlinfo(library, RTLD_DI_LINKMAP, &map), 0);
+	base = map->l_addr;
+	process = process_new(cache, getpid());
+	refresh();
+	size = objfile_end_vaddr(code_at(process, base + PAGE).file);
+	lock = base + size - 1;
+	assert_true(process_locate_data(process, lock, clock_now_ns(), &location));
+
+	/* An event may be named after its library has gone. */
+	dlclose(library);
+	assert_true(process_locate_data(process, lock, clock_now_ns(), &location));
+
+	assert_ptr_equal(mmap((void *)base, size, PROT_READ,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0),
+			 base);
+	assert_false(process_locate_data(process, lock, clock_now_ns(), &location));
+}
+
 static uint64_t map_in_container(void)
 {
 	if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
@@ -279,6 +311,7 @@ static void *sleep_forever(void *unused)
 
 static void exit_thread(int signal)
 {
+	/* NOLINTNEXTLINE(bugprone-signal-handler): no listed call ends just one thread */
 	syscall(SYS_exit, signal);
 }
 
@@ -367,15 +400,11 @@ static void test_shared_memory(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(test_code_and_data),
-		TEST(test_unknown_code_is_looked_for),
-		TEST(test_upgraded_library),
-		TEST(test_process_that_has_gone),
-		TEST(test_impostors_are_not_read),
-		TEST(test_container_on_overlayfs),
-		TEST(test_files_are_shared_and_released),
-		TEST(test_leader_that_has_exited),
-		TEST(test_anonymous_code_and_partial_reads),
+		TEST(test_code_and_data),	   TEST(test_unknown_code_is_looked_for),
+		TEST(test_upgraded_library),	   TEST(test_process_that_has_gone),
+		TEST(test_impostors_are_not_read), TEST(test_heap_where_a_library_was),
+		TEST(test_container_on_overlayfs), TEST(test_files_are_shared_and_released),
+		TEST(test_leader_that_has_exited), TEST(test_anonymous_code_and_partial_reads),
 		TEST(test_shared_memory),
 	};
 
