@@ -158,6 +158,14 @@ def test_no_privilege(spawn, screens):
     assert re.fullmatch(r"lockbpf: .*sudo.*\n", done.stderr), done.stderr
 
 
+def test_no_btf():
+    hide = 'mount -t tmpfs none /sys/kernel/btf && exec "$@"'
+    done = subprocess.run(["unshare", "--mount", "sh", "-c", hide, "sh", LOCKBPF, "--", "true"],
+                          capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert re.fullmatch(r"lockbpf: .*BTF.*\n", done.stderr), done.stderr
+
+
 def test_files_that_are_not_recordings(tmp_path):
     (tmp_path / "empty").touch()
     refused("report", ROOT / "LICENSE", saying="not a .*recording")
@@ -205,6 +213,14 @@ def test_full_standard_output(recording):
                                   text=True, check=False)
         assert done.returncode == 1
         assert done.stderr == "lockbpf: cannot write to standard output: No space left on device\n"
+
+
+def test_reader_that_goes_away_ends_the_trace_quietly(spawn, screens, tmp_path):
+    target = spawn(screens, "slow", "attached")
+    tracer = start_tracing(spawn, tmp_path / "out", "-p", target.pid, "-f", "events")
+    tracer.stdout.close()
+    assert (tracer.wait(), tracer.stderr.read()) == (-signal.SIGPIPE, "")
+    assert report(tmp_path / "out")["coverage"]["complete"]
 
 
 def test_sudo_user_owns_the_recording_and_runs_the_command(tmp_path):

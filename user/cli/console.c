@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -26,6 +27,11 @@ int console_close(int status)
 	errno = EIO;
 	if (fflush(stdout) == 0 && !ferror(stdout))
 		return status;
+	/* A reader such as head has had enough. We held the signal off only to finish our files. */
+	if (errno == EPIPE) {
+		signal(SIGPIPE, SIG_DFL);
+		raise(SIGPIPE);
+	}
 	console_say("cannot write to standard output: %s", strerror(errno));
 	return EXIT_FAILED;
 }

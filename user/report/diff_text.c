@@ -68,8 +68,9 @@ static char *change_text(const struct wait_change *change)
 		return g_strdup("about the same");
 	if (after < before)
 		return g_strdup_printf("better, by %s", human_share(before - after, before).text);
-	return before ? g_strdup_printf("worse, %.*f times", after < 10 * before, after / before)
-		      : g_strdup("worse, new");
+	if (after > 100 * before)
+		return g_strdup(before ? "worse, over 100 times" : "worse, new");
+	return g_strdup_printf("worse, %.*f times", after < 10 * before, after / before);
 }
 
 static void add_row(struct table *table, const char *indent, const struct wait_change *change)

@@ -212,7 +212,7 @@ struct human human_count(uint64_t count)
 
 struct human human_share(double part, double whole)
 {
-	double percent = whole > 0 ? 100 * part / whole : 0;
+	double percent = whole > 0 ? part / whole * 100 : 0;
 	struct human human;
 
 	if (percent > 0 && percent < 1)

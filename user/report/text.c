@@ -82,12 +82,42 @@ static uint64_t probed_wait_ns(const struct result *result)
 	return total_ns;
 }
 
+static bool has_inflated_waits(const struct result *result)
+{
+	g_autoptr(GHashTable) inflated = g_hash_table_new(NULL, NULL);
+
+	for (size_t i = 0; i < result->process_count; i++)
+		if (result->processes[i].waits_inflated)
+			g_hash_table_add(inflated, GUINT_TO_POINTER(result->processes[i].pid));
+	for (size_t i = 0; i < result->lock_count && result->locks[i]->waits.total_ns; i++)
+		if (result->trace_count > 1
+			    ? result->coverage.waits_inflated
+			    : g_hash_table_contains(inflated,
+						    GUINT_TO_POINTER(result->locks[i]->pid)))
+			return true;
+	return false;
+}
+
+/* The file of the code that the report leads with, if that code has no name. */
+static char *stripped_module(const struct result *result)
+{
+	const struct finding *finding = text_has_alarm(result) ? result->findings[0] : NULL;
+	const struct frame *frame = NULL;
+
+	if (finding && finding->step_count)
+		frame = site_frame(finding->steps[0].wanted_at);
+	else if (result->contention_count)
+		frame = site_frame(result->contention[0]->waiter);
+	return frame && !frame->function && frame->module ? name_safe(frame->module->name) : NULL;
+}
+
 char **text_caveats(const struct result *result)
 {
+	g_autofree char *stripped = stripped_module(result);
 	const struct coverage *all = &result->coverage;
 	GPtrArray *caveats = g_ptr_array_new_null_terminated(1, NULL, TRUE);
 
-	if (all->waits_inflated && result->wait_ns)
+	if (has_inflated_waits(result))
 		add_caveat(
 			caveats,
 			"Waits are inflated: probing every call slowed the holders. For true times, use --overhead 5.");
@@ -115,6 +145,11 @@ char **text_caveats(const struct result *result)
 			"%s of the stacks of acquisitions stop short of their thread's start.",
 			human_share(all->acquire_stacks - all->rooted_stacks, all->acquire_stacks)
 				.text);
+	if (stripped)
+		add_caveat(
+			caveats,
+			"%s is stripped, so its code is shown by address. For names, install its debug symbols, set DEBUGINFOD_URLS, or give --debug-dir; that works on a recording too.",
+			stripped);
 	for (size_t i = 0; i < result->note_count; i++)
 		g_ptr_array_add(caveats, name_safe(result->notes[i]));
 	return (char **)g_ptr_array_free(caveats, FALSE);
@@ -173,8 +208,12 @@ static int text_finish(void *state, const struct result *result, struct error *e
 	text_print_subject(&page, result);
 	if (narrowed)
 		page_line(&page, 0, "%s", narrowed);
-	text_print_findings(&page, result);
+	/* For a hung process, "No findings" is not the answer. */
+	if (text_has_alarm(result))
+		text_print_findings(&page, result);
 	text_print_open_waits(&page, result, NULL);
+	if (!text_has_alarm(result))
+		text_print_findings(&page, result);
 	text_print_locks(&page, result, options->filter.top);
 	text_print_spans(&page, result);
 	text_print_unclassified(&page, result);

@@ -180,7 +180,8 @@ static void print_step_with_stacks(struct page *page, const struct finding *find
 
 	for (size_t i = 0; i < count; i++) {
 		g_autofree char *lock = act_lock(&acts[i]);
-		bool in_full = page->verbose || i + 1 == count;
+		bool in_full =
+			page->verbose || (finding->kind == FINDING_DEADLOCK && i + 1 == count);
 
 		page_line(page, 2, "%s %s %s%s%s%s", i ? "and" : thread, acts[i].verb,
 			  page_ink(page, INK_LOCK), lock, page_ink(page, INK_PLAIN),
@@ -193,22 +194,20 @@ static void print_step_with_stacks(struct page *page, const struct finding *find
 	}
 }
 
+/* The densest layout that cuts no name. A deadlock's stacks are always worth their room. */
 static void print_steps(struct page *page, const struct finding *finding)
 {
-	size_t count = page->verbose ? finding->step_count : MIN(finding->step_count, MAX_STEPS);
+	size_t count = page_rows(page, finding->step_count, MAX_STEPS);
+	g_autoptr(table_t) wide = steps_table(finding, count, true);
+	g_autoptr(table_t) tall = steps_table(finding, count, false);
+	int room = page->verbose || finding->kind == FINDING_DEADLOCK ? 0 : page->columns - 2;
 
-	if (page->verbose || finding->kind == FINDING_DEADLOCK) {
+	if (table_width(tall) <= room)
+		table_print(table_width(wide) <= room ? wide : tall, page, 2);
+	else
 		for (size_t i = 0; i < count; i++)
 			print_step_with_stacks(page, finding, &finding->steps[i]);
-	} else {
-		g_autoptr(table_t) wide = steps_table(finding, count, true);
-		g_autoptr(table_t) tall = steps_table(finding, count, false);
-
-		table_print(table_width(wide) <= page->columns - 2 ? wide : tall, page, 2);
-	}
-	if (count < finding->step_count)
-		page_line(page, 2, "and %s more %s%s (-v shows them)",
-			  COUNTED(finding->step_count - count, "step"));
+	page_rest(page, 2, finding->step_count - count);
 }
 
 static bool same_wait(const struct step *a, const struct step *b)
@@ -243,8 +242,7 @@ static void print_stuck(struct page *page, const struct finding *finding)
 		left -= alike;
 		sites++;
 	}
-	if (left)
-		page_line(page, 4, "and %zu elsewhere (-v shows them)", left);
+	page_rest(page, 4, left);
 }
 
 void text_print_finding_title(struct page *page, const struct finding *finding, const char *label,
@@ -285,7 +283,7 @@ void text_print_finding(struct page *page, const struct finding *finding)
 	page_gap(page);
 }
 
-/* "Not shown: 12 warnings (9 order-cycle, 3 release-order) and 1 note (1 wait-holding)." */
+/* "Also 9 order-cycle warnings, 1 wait-holding note" */
 static void print_hidden(struct page *page, size_t hidden[][G_N_ELEMENTS(kind_words)])
 {
 	g_autoptr(GString) line = g_string_new(NULL);
@@ -317,13 +315,32 @@ static void print_verdict(struct page *page, const struct result *result)
 			  verdict);
 }
 
+bool text_has_alarm(const struct result *result)
+{
+	return result->finding_count && result->findings[0]->severity > SEVERITY_NOTE;
+}
+
+bool text_is_deadlocked(const struct result *result, const struct lock_class *lock)
+{
+	for (size_t i = 0;
+	     i < result->finding_count && result->findings[i]->severity == SEVERITY_ERROR; i++) {
+		const struct finding *finding = result->findings[i];
+
+		for (size_t j = 0; finding->kind == FINDING_DEADLOCK && j < finding->lock_count;
+		     j++)
+			if (finding->locks[j] == lock)
+				return true;
+	}
+	return false;
+}
+
 void text_print_findings(struct page *page, const struct result *result)
 {
 	size_t hidden[G_N_ELEMENTS(severities)][G_N_ELEMENTS(kind_words)] = { { 0 } };
 	size_t seen[G_N_ELEMENTS(severities)] = { 0 };
 
 	page_gap(page);
-	if (!result->finding_count || result->findings[0]->severity == SEVERITY_NOTE)
+	if (!text_has_alarm(result))
 		print_verdict(page, result);
 	for (size_t i = 0; i < result->finding_count; i++) {
 		const struct finding *finding = result->findings[i];

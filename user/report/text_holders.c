@@ -150,27 +150,35 @@ static void print_waiters(struct page *page, const struct holder *holder)
 	}
 }
 
-static void print_holder(struct page *page, const struct lock_class *lock,
-			 const struct holder *holder, bool with_waiters)
+static char *cause_text(const struct holder *holder)
 {
 	static const char *const causes[] = {
 		[HOLDER_ACQUIRE] = "was caused by",
 		[HOLDER_RELEASE] = "was caused by the code that unlocks at",
-		[HOLDER_NONE] =
-			"came after it was free, while a waiter was being woken and given a CPU",
+		[HOLDER_NONE] = "came after it was free, while the waiter woke up and got a CPU",
 		[HOLDER_UNKNOWN] = "was caused by a holder that was not seen",
 	};
-	g_autofree char *name = text_lock_name(page, lock);
+	g_autofree char *thread = thread_label(&holder->thread);
 
-	page_line(page, 0, "%s: %s%s%s of the waiting %s", name, page_ink(page, INK_STRONG),
+	if (holder->holder_site == HOLDER_UNKNOWN && holder->thread.tid)
+		return g_strdup_printf(
+			"was caused by threads such as %s, at a place that was not seen", thread);
+	return g_strdup(causes[holder->holder_site]);
+}
+
+static void print_holder(struct page *page, const struct lock_class *lock,
+			 const struct holder *holder, bool first)
+{
+	g_autofree char *name = first ? text_lock_name(page, lock) : g_strdup("and");
+	g_autofree char *cause = cause_text(holder);
+
+	page_line(page, 0, "%s%s %s%s%s %s%s", name, first ? ":" : "", page_ink(page, INK_STRONG),
 		  human_share(holder->wait_ns, lock->waits.total_ns).text,
-		  page_ink(page, INK_PLAIN), causes[holder->holder_site]);
+		  page_ink(page, INK_PLAIN), first ? "of the waiting " : "", cause);
 	if (has_code(holder)) {
 		text_print_site(page, 2, "", holder->site);
 		print_cause(page, lock, holder);
 	}
-	if (with_waiters)
-		print_waiters(page, holder);
 }
 
 void text_print_holders(struct page *page, const struct lock_class *lock, size_t max_holders)
@@ -185,8 +193,10 @@ void text_print_holders(struct page *page, const struct lock_class *lock, size_t
 
 		if (page->verbose)
 			page_gap(page);
-		if (page->verbose || is_main ||
+		if (page->verbose || is_main || i == 0 ||
 		    (i < max_holders && matters(holder->wait_ns, lock->waits.total_ns)))
-			print_holder(page, lock, holder, is_main || page->verbose);
+			print_holder(page, lock, holder, i == 0 || page->verbose);
+		if (page->verbose || is_main)
+			print_waiters(page, holder);
 	}
 }

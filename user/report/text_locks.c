@@ -11,6 +11,7 @@
 #define MAX_EXPLAINED 2
 #define MAX_HOLDERS 3
 #define MIN_EXPLAINED_SHARE 0.15
+#define LITTLE_WAITING 0.01
 /* A busy lock always has waiters; only a long wait is news. */
 #define MIN_OPEN_WAIT_NS (250 * NS_PER_MS)
 
@@ -155,9 +156,20 @@ static int most_held_first(const void *a, const void *b)
 	return (x->acquisitions < y->acquisitions) - (x->acquisitions > y->acquisitions);
 }
 
-static void print_group(struct page *page, const struct group *group, uint64_t total_ns,
+/* A function's name in the LOCK column puzzles a new reader. */
+static void print_legend(struct page *page, const struct lock_class *first)
+{
+	if (!first->is_static && first->origin.stack)
+		page_line(page, 0, "%sA lock on the heap is named after the code that %s it.%s",
+			  page_ink(page, INK_FAINT),
+			  first->origin_is_init ? "initialised" : "first took",
+			  page_ink(page, INK_PLAIN));
+}
+
+static void print_group(struct page *page, const struct result *result, const struct group *group,
 			size_t max_rows)
 {
+	uint64_t total_ns = result->wait_ns;
 	const struct lock_class **locks = (const struct lock_class **)group->locks->pdata;
 	size_t shown = page_rows(page, group->locks->len, max_rows);
 
@@ -175,17 +187,19 @@ static void print_group(struct page *page, const struct group *group, uint64_t t
 			  page_ink(page, INK_PLAIN));
 	else
 		page_rest(page, 0, group->locks->len - shown);
+	print_legend(page, locks[0]);
 	for (size_t i = 0; i < page_rows(page, shown, MAX_EXPLAINED); i++) {
-		uint64_t wait_ns = locks[i]->waits.total_ns;
+		bool large = i == 0 || locks[i]->waits.total_ns >= MIN_EXPLAINED_SHARE * total_ns;
 
-		if (page->verbose || i == 0 || wait_ns >= MIN_EXPLAINED_SHARE * total_ns)
+		if (page->verbose || (large && !text_is_deadlocked(result, locks[i])))
 			text_print_holders(page, locks[i], i ? 1 : MAX_HOLDERS);
 	}
 }
 
 /* Says whether the waiting is much or little, which the table's shares do not. */
-static void print_total(struct page *page, const struct result *result, uint64_t total_ns)
+static void print_total(struct page *page, const struct result *result)
 {
+	uint64_t total_ns = result->wait_ns;
 	double waiting = (double)total_ns / measured_ns(&result->coverage);
 
 	page_gap(page);
@@ -201,6 +215,12 @@ static void print_total(struct page *page, const struct result *result, uint64_t
 			page, 0,
 			"Threads waited %s for locks: on average %.1f were waiting at any moment.",
 			human_duration(total_ns).text, waiting);
+	else if (waiting < LITTLE_WAITING)
+		page_line(
+			page, 0,
+			"%sLittle waiting for locks%s: %s in all, under 1%% of one thread's time.",
+			page_ink(page, INK_GOOD), page_ink(page, INK_PLAIN),
+			human_duration(total_ns).text);
 	else
 		page_line(page, 0, "Threads waited %s for locks, which is %s of one thread's time.",
 			  human_duration(total_ns).text, human_share(waiting, 1).text);
@@ -211,16 +231,64 @@ void text_print_locks(struct page *page, const struct result *result, bool all_r
 	g_autoptr(GPtrArray) groups = group_locks(result);
 	size_t shown = all_rows ? groups->len : page_rows(page, groups->len, MAX_PROCESSES);
 	size_t max_rows = all_rows ? SIZE_MAX : groups->len > 1 ? MAX_MINOR_ROWS : MAX_ROWS;
-	uint64_t total_ns = result->wait_ns;
 
-	print_total(page, result, total_ns);
+	while (!page->verbose && result->wait_ns && shown > 1 &&
+	       !((struct group *)groups->pdata[shown - 1])->wait_ns)
+		shown--;
+	print_total(page, result);
 	for (size_t i = 0; i < shown; i++)
-		print_group(page, groups->pdata[i], total_ns, max_rows);
+		print_group(page, result, groups->pdata[i], max_rows);
 	page_gap(page);
 	if (shown < groups->len)
-		page_line(page, 0,
-			  "And the locks of %zu more processes (-v shows all, --process one).",
-			  groups->len - shown);
+		page_line(page, 0, "The locks of %zu more process%s are left out (-v shows all).",
+			  groups->len - shown, groups->len - shown == 1 ? "" : "es");
+}
+
+static char *thread_and_tid(const struct thread_ref *thread)
+{
+	g_autofree char *label = thread->tid ? thread_label(thread) : NULL;
+
+	return label && thread->name ? g_strdup_printf("%s (tid %u)", label, thread->tid)
+				     : g_steal_pointer(&label);
+}
+
+static bool is_news(const struct page *page, const struct result *result,
+		    const struct open_wait *wait)
+{
+	bool is_long = wait->wait_ns >= MIN_OPEN_WAIT_NS || wait->older_than_trace;
+
+	return wait->lock->kind != LOCK_FUTEX &&
+	       (page->verbose || (is_long && !text_is_deadlocked(result, wait->lock)));
+}
+
+static void add_open_wait(struct table *table, const struct open_wait *wait, size_t alike)
+{
+	table_take(table, thread_and_tid(&wait->thread));
+	table_take(table, alike > 1 ? g_strdup_printf("+%zu", alike - 1) : NULL);
+	table_take(table, g_strconcat(wait->older_than_trace ? "over " : "",
+				      human_duration(wait->wait_ns).text, NULL));
+	table_take(table, name_brief(wait->lock->name));
+	add_site(table, wait->site);
+	table_take(table, thread_and_tid(&wait->owner));
+	add_site(table, wait->owner_site);
+}
+
+/* Removes the first of @waits, and those at the same place for the same owner. Gives their number.
+ */
+static size_t take_alike(GPtrArray *waits)
+{
+	const struct open_wait *first = waits->pdata[0];
+	size_t count = waits->len, kept = 0;
+
+	for (size_t i = 1; i < count; i++) {
+		struct open_wait *wait = waits->pdata[i];
+
+		if (wait->lock != first->lock || wait->owner.tid != first->owner.tid ||
+		    site_frame(wait->site) != site_frame(first->site))
+			waits->pdata[kept++] = wait;
+	}
+	g_ptr_array_set_size(waits, kept);
+	return count - kept;
 }
 
 void text_print_open_waits(struct page *page, const struct result *result,
@@ -228,44 +296,34 @@ void text_print_open_waits(struct page *page, const struct result *result,
 {
 	static const struct column columns[] = {
 		{ "THREAD", .is_name = true },
-		{ "TID", .right = true, .spare = 2 },
+		{ "ALIKE", .right = true, .spare = 2 },
 		{ "WAITING", .right = true },
 		{ "FOR", .is_name = true, .ink = INK_LOCK },
-		{ "AT", .is_name = true, .spare = 1 },
+		{ "AT", .is_name = true, .spare = 3 },
 		{ "OWNER", .is_name = true, .spare = 1 },
-		{ "WHICH TOOK IT AT", .is_name = true, .spare = 3 },
+		{ "WHICH TOOK IT AT", .is_name = true, .spare = 4 },
 	};
 	g_autoptr(table_t) table = table_new(columns, G_N_ELEMENTS(columns));
-	size_t count = 0, shown = 0;
+	g_autoptr(GPtrArray) waits = g_ptr_array_new();
 
-	for (size_t i = 0; i < result->open_wait_count; i++) {
-		const struct open_wait *wait = &result->open_waits[i];
-		g_autofree char *owner = thread_label(&wait->owner);
-
-		if (wait->lock->kind == LOCK_FUTEX || (only && wait->lock != only) ||
-		    (wait->wait_ns < MIN_OPEN_WAIT_NS && !wait->older_than_trace && !page->verbose))
-			continue;
-		if (page_rows(page, ++count, MAX_ROWS) == shown)
-			continue;
-		shown++;
-		table_take(table, thread_label(&wait->thread));
-		table_take(table, g_strdup_printf("%u", wait->thread.tid));
-		table_take(table, g_strconcat(wait->older_than_trace ? "over " : "",
-					      human_duration(wait->wait_ns).text, NULL));
-		table_take(table, name_brief(wait->lock->name));
-		add_site(table, wait->site);
-		table_take(table, wait->owner.name
-					  ? g_strdup_printf("%s (tid %u)", owner, wait->owner.tid)
-					  : g_strdup(wait->owner.tid ? owner : ""));
-		add_site(table, wait->owner_site);
-	}
-	if (!count)
+	for (size_t i = 0; i < result->open_wait_count; i++)
+		if ((!only || result->open_waits[i].lock == only) &&
+		    is_news(page, result, &result->open_waits[i]))
+			g_ptr_array_add(waits, (void *)&result->open_waits[i]);
+	if (!waits->len)
 		return;
 	page_gap(page);
 	page_line(page, 0, "%s%s %s%s still waiting:%s", page_ink(page, INK_WARNING),
-		  COUNTED(count, "thread"), page_ink(page, INK_PLAIN));
+		  COUNTED(waits->len, "thread"), page_ink(page, INK_PLAIN));
+	for (size_t i = 0; page->verbose && i < waits->len; i++)
+		add_open_wait(table, waits->pdata[i], 1);
+	for (size_t rows = 0; !page->verbose && waits->len && rows < MAX_ROWS; rows++) {
+		const struct open_wait *wait = waits->pdata[0];
+
+		add_open_wait(table, wait, take_alike(waits));
+	}
 	table_print(table, page, 2);
-	page_rest(page, 2, count - shown);
+	page_rest(page, 2, page->verbose ? 0 : waits->len);
 }
 
 static char *span_waits_text(const struct page *page, const struct span *span)

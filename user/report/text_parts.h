@@ -32,6 +32,10 @@ void text_print_severity_and_title(struct page *page, const struct finding *find
 void text_print_evidence(struct page *page, const struct finding *finding);
 void text_print_finding(struct page *page, const struct finding *finding);
 void text_print_findings(struct page *page, const struct result *result);
+/* Whether there is an error or a warning. */
+bool text_has_alarm(const struct result *result);
+/* Whether a deadlock has told the story of @lock already. */
+bool text_is_deadlocked(const struct result *result, const struct lock_class *lock);
 
 /* text_holders.c */
 

@@ -21,11 +21,33 @@ static char *frame_text(const struct page *page, const struct frame *frame, int 
 			       page_ink(page, INK_PLAIN));
 }
 
+static bool is_in_libc(const struct frame *frame)
+{
+	static const char *const prefixes[] = { "libc.so", "libc-2.", "libpthread", "ld-musl" };
+
+	for (size_t i = 0; frame->module && i < G_N_ELEMENTS(prefixes); i++)
+		if (g_str_has_prefix(frame->module->name, prefixes[i]))
+			return true;
+	return false;
+}
+
+/* The depth without the frames that start every thread, which tell the reader nothing. */
+static uint32_t telling_depth(struct site site)
+{
+	uint32_t depth = site.stack->depth;
+
+	if (site.stack->end != STACK_ROOT)
+		return depth;
+	for (depth--; depth > site.frame && is_in_libc(site.stack->frames[depth - 1]);)
+		depth--;
+	return depth > site.frame ? depth : site.stack->depth;
+}
+
 char *text_site(const struct page *page, struct site site, int columns)
 {
 	g_autofree char *first = frame_text(page, site_frame(site), columns);
 	GString *line = g_string_new(first);
-	uint32_t end = site.stack ? MIN(site.stack->depth, site.frame + MAX_FRAMES_IN_LINE) : 0;
+	uint32_t end = site.stack ? MIN(telling_depth(site), site.frame + MAX_FRAMES_IN_LINE) : 0;
 
 	for (uint32_t i = site.frame + 1; i < end; i++) {
 		g_autofree char *caller =
@@ -50,11 +72,12 @@ void text_print_stack(struct page *page, int indent, struct site site, uint32_t 
 	};
 	g_autoptr(table_t) table = table_new(columns, G_N_ELEMENTS(columns));
 	const struct stack *stack = site.stack;
-	uint32_t i;
+	uint32_t depth, i;
 
 	if (!stack)
 		return;
-	for (i = site.frame; i < stack->depth && i - site.frame < max_frames; i++) {
+	depth = page->verbose ? stack->depth : telling_depth(site);
+	for (i = site.frame; i < depth && i - site.frame < max_frames; i++) {
 		const struct frame *frame = stack->frames[i];
 
 		table_take(table, frame_label(frame));
@@ -62,8 +85,8 @@ void text_print_stack(struct page *page, int indent, struct site site, uint32_t 
 		table_add(table, frame->type == FRAME_NATIVE ? NULL : frame_type_name(frame->type));
 	}
 	table_print(table, page, indent);
-	if (i < stack->depth)
-		page_line(page, indent, "(%s more %s%s)", COUNTED(stack->depth - i, "frame"));
+	if (i < depth)
+		page_line(page, indent, "(%s more %s%s)", COUNTED(depth - i, "frame"));
 	else if (stack->end == STACK_TRUNCATED)
 		page_line(page, indent, "(truncated: the stack is deeper)");
 	else if (stack->end == STACK_BROKEN)

@@ -49,6 +49,7 @@ static void add_locks(struct scene *scene, const char *name, struct site site)
 					 .rows = scene->rows, .row_count = 1 };
 		scene->classes[i] = (struct lock_class){ .name = name,
 							 .kind = LOCK_RWLOCK,
+							 .pid = 10,
 							 .instances = 512,
 							 .waits = { 8112, NS_PER_S },
 							 .holders = &scene->holders[i],
@@ -71,17 +72,10 @@ static void scene_init(struct scene *scene, const char *name)
 	add_locks(scene, name, site);
 	scene->steps[0] = scene->steps[1] =
 		(struct step){ thread, scene->locks[0], site, true, scene->locks[1], site, false };
-	scene->kinds[0] = (struct finding){ FINDING_DEADLOCK,
-					    SEVERITY_ERROR,
-					    NULL,
-					    name,
-					    1,
-					    scene->locks,
-					    MANY,
-					    scene->steps,
-					    2,
-					    scene->steps,
-					    2 };
+	scene->kinds[0] = (struct finding){
+		FINDING_DEADLOCK, SEVERITY_ERROR, NULL, name,	      1, scene->locks + 1,
+		MANY - 1,	  scene->steps,	  2,	scene->steps, 2
+	};
 	scene->kinds[1] = (struct finding){ FINDING_ORDER_CYCLE,
 					    SEVERITY_WARNING,
 					    NULL,
@@ -155,6 +149,7 @@ static void every_line_fits_the_terminal(void **state G_GNUC_UNUSED)
 		struct scene scene;
 
 		scene_init(&scene, names[i]);
+
 		for (int columns = 40; columns <= 200; columns += 7) {
 			g_autofree char *text = render(
 				&scene, (struct format_options){ .columns = columns,
@@ -178,7 +173,7 @@ static void what_is_left_out_is_counted(void **state G_GNUC_UNUSED)
 	struct scene scene;
 
 	scene_init(&scene, "f");
-	check_says(&scene, "deadlock: f -> f -> f -> f -> f -> f -> (34 more) -> f\n");
+	check_says(&scene, "deadlock: f -> f -> f -> f -> f -> f -> (33 more) -> f\n");
 	check_says(&scene, "Also 27 order-cycle warnings, 9 order-cycle notes (-v shows them).");
 	check_says(&scene, "\nand 32 more (-v shows all)\n");
 	check_says(&scene, "f (tid 11) and 1 more, for f at");
@@ -195,11 +190,13 @@ static void what_was_not_seen_is_said(void **state G_GNUC_UNUSED)
 		&scene,
 		"No findings, with lock calls probed 0% of the time: lock order was not checked.");
 	scene.trace.overhead_percent = 5;
-	scene.result.coverage = (struct coverage){ .probed_fraction = 0.14,
-						   .lost_events = 1200,
-						   .failed_stacks = 3,
-						   .sampled_waits = 9,
-						   .waits_inflated = true };
+	scene.result.coverage = (struct coverage){
+		.probed_fraction = 0.14,
+		.lost_events = 1200,
+		.failed_stacks = 3,
+		.sampled_waits = 9,
+	};
+	scene.process.waits_inflated = true;
 	check_says(&scene, "No findings, with lock calls probed 14% of the time.");
 	check_says(
 		&scene,
