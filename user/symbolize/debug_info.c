@@ -11,7 +11,6 @@
 #include <string.h>
 
 #include "symbolize/die.h"
-#include "symbolize/member.h"
 #include "symbolize/range_index.h"
 #include "symbolize/unit.h"
 
@@ -311,7 +310,7 @@ struct source_variable debug_info_variable(struct debug_info *info, uint64_t vad
 		return variable;
 	if (find_variable(info, vaddr, &die)) {
 		variable.name = die_qualified_name(&die);
-		variable.members = member_path(&die, offset);
+		variable.members = member_path(&die, offset, &variable.array);
 		variable.unit = defining_unit(die);
 	}
 	if (!end_lookup(info))

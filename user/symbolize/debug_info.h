@@ -5,6 +5,7 @@
 
 #include "objfile/objfile.h"
 #include "symbolize/debug_image.h"
+#include "symbolize/member.h"
 
 struct debug_info;
 
@@ -18,6 +19,7 @@ struct source_variable {
 	char *name;    /* qualified; NULL if unknown */
 	char *members; /* ".stats.lock", or ""; NULL if unknown */
 	char *unit;    /* the base name of the source file that defines it; NULL if unknown */
+	struct member_array array;
 };
 
 /* Takes @image, the DWARF of @file, over and indexes it: one pass over it. NULL if it is bad. */

@@ -13,62 +13,39 @@
 
 /* Unions make the walk branch, and a bad file can nest them without end. */
 #define MAX_STEPS 1000
+#define MAX_NAME_LENGTH 128
 
-/* What a user takes as one lock. C++ and Rust types go without their namespace. */
-static const char *const lock_types[] = { "pthread_mutex_t",
-					  "pthread_rwlock_t",
-					  "pthread_spinlock_t",
-					  "pthread_cond_t",
-					  "pthread_once_t",
-					  "mtx_t",
-					  "cnd_t",
-					  "sem_t",
-					  "_IO_lock_t",
-					  "GMutex",
-					  "GRecMutex",
-					  "GRWLock",
-					  "GCond",
-					  "omp_lock_t",
-					  "omp_nest_lock_t",
-					  "Mutex<*",
-					  "RwLock<*",
-					  "ReentrantLock<*",
-					  "ReentrantMutex<*",
-					  "Condvar",
-					  NULL };
-
-/* Library types whose members mean nothing to the user, who knows only what they wrap. */
-static const char *const wrapper_types[] = { "Mutex<*",
-					     "RwLock<*",
-					     "UnsafeCell<*",
-					     "MaybeUninit<*",
-					     "ManuallyDrop<*",
-					     "MaybeDangling<*",
-					     "OnceLock<*",
-					     "OnceCell<*",
-					     "LazyLock<*",
-					     "Lazy<*",
-					     "Data<*",
-					     "CachePadded<*",
-					     NULL };
-
-/* The same, for the C and C++ libraries, which reserve such names. */
-static const char *const private_members[] = { "_M_*", "__[!0-9]*", NULL };
-
-#define LOOKS_LIKE_A_LOCK                                                                          \
-	"(^|_|rw|spin)(lock|mutex|latch|spin)(_t)?(<|$)|(Lock|Mutex|Latch)(<|$)|^(atomic|Atomic)"
+/* These are fnmatch() patterns. Types go without their namespace and template arguments. */
+#define LOCK_TYPES                                                                                 \
+	"@(pthread_@(mutex|rwlock|spinlock|cond|once)_t|mtx_t|cnd_t|sem_t|_IO_lock_t|"             \
+	"G@(Mutex|RecMutex|RWLock|Cond)|omp_?(nest_)lock_t)"
+#define RUST_LOCK_TYPES "@(Mutex|RwLock|ReentrantLock|ReentrantMutex)"
+#define LIKELY_LOCK_TYPES                                                                          \
+	"@(?(*_|*rw|*spin)@(lock|mutex|latch|spin)?(_t)|*@(Lock|Mutex|Latch|Condvar)|[Aa]tomic*)"
+/* Rust types whose members mean nothing to the user, who knows only what they wrap. */
+#define RUST_WRAPPER_TYPES                                                                         \
+	"@(" RUST_LOCK_TYPES                                                                       \
+	"|UnsafeCell|MaybeUninit|MaybeDangling|ManuallyDrop|Once@(Lock|Cell)|"                     \
+	"Lazy?(Lock)|Data|CachePadded)"
+/* The same for the C and C++ libraries, which reserve such names for their members. */
+#define PRIVATE_MEMBERS "@(_M_*|__[!0-9]*)"
 
 struct walk {
 	GString *path;
+	uint64_t lock_offset; /* in the variable */
+	struct member_array array;
 	int steps;
+	bool is_rust;
 };
 
-static bool matches(const char *const *patterns, const char *name)
+static bool matches(const char *pattern, const char *name)
 {
-	for (; name && *patterns; patterns++)
-		if (!fnmatch(*patterns, name, 0))
-			return true;
-	return false;
+	char stem[MAX_NAME_LENGTH];
+
+	if (!name)
+		return false;
+	g_strlcpy(stem, name, MIN(strcspn(name, "<") + 1, sizeof(stem)));
+	return !fnmatch(pattern, stem, FNM_EXTMATCH);
 }
 
 static bool walk_type(struct walk *walk, Dwarf_Die type, uint64_t offset);
@@ -97,14 +74,14 @@ static bool enter_member(Dwarf_Die *member, uint64_t *offset, Dwarf_Die *type)
 static void append_member(GString *path, const char *name)
 {
 	/* Rust numbers the fields of a tuple "__0", "__1". */
-	if (name && !matches(private_members, name))
+	if (name && !matches(PRIVATE_MEMBERS, name))
 		g_string_append_printf(path, ".%s", g_str_has_prefix(name, "__") ? name + 2 : name);
 }
 
 /* Members overlap in unions and with empty bases: one that leads to a lock wins, else the last. */
 static bool walk_members(struct walk *walk, Dwarf_Die *parent, uint64_t offset, const char *only)
 {
-	bool is_wrapper = matches(wrapper_types, dwarf_diename(parent));
+	bool is_wrapper = walk->is_rust && matches(RUST_WRAPPER_TYPES, dwarf_diename(parent));
 	size_t length = walk->path->len;
 	Dwarf_Die member, type;
 
@@ -116,6 +93,7 @@ static bool walk_members(struct walk *walk, Dwarf_Die *parent, uint64_t offset, 
 		    (only && g_strcmp0(dwarf_diename(&member), only) != 0))
 			continue;
 		g_string_truncate(walk->path, length);
+		walk->array.size = 0;
 		if (!is_wrapper)
 			append_member(walk->path, dwarf_diename(&member));
 		if (walk_type(walk, type, inner_offset))
@@ -124,9 +102,24 @@ static bool walk_members(struct walk *walk, Dwarf_Die *parent, uint64_t offset, 
 	return false;
 }
 
+static bool walk_array(struct walk *walk, Dwarf_Die *type, uint64_t offset)
+{
+	Dwarf_Word size, stride;
+	Dwarf_Die element;
+
+	if (!die_reference(type, DW_AT_type, &element) || dwarf_aggregate_size(&element, &stride) ||
+	    !stride)
+		return false;
+
+	bool is_lock = walk_type(walk, element, offset % stride);
+	if (!dwarf_aggregate_size(type, &size) &&
+	    (!walk->array.size || size / stride > walk->array.size / walk->array.stride))
+		walk->array = (struct member_array){ walk->lock_offset - offset, size, stride };
+	return is_lock;
+}
+
 static bool walk_inside(struct walk *walk, Dwarf_Die *type, uint64_t offset, const char *only)
 {
-	Dwarf_Word size;
 	Dwarf_Die inner;
 
 	switch (dwarf_tag(type)) {
@@ -136,9 +129,7 @@ static bool walk_inside(struct walk *walk, Dwarf_Die *type, uint64_t offset, con
 	case DW_TAG_atomic_type:
 		return die_reference(type, DW_AT_type, &inner) && walk_type(walk, inner, offset);
 	case DW_TAG_array_type:
-		return die_reference(type, DW_AT_type, &inner) &&
-		       !dwarf_aggregate_size(&inner, &size) && size &&
-		       walk_type(walk, inner, offset % size);
+		return walk_array(walk, type, offset);
 	case DW_TAG_structure_type:
 	case DW_TAG_class_type:
 	case DW_TAG_union_type:
@@ -156,23 +147,25 @@ static bool walk_type(struct walk *walk, Dwarf_Die type, uint64_t offset)
 	die_reference(&type, DW_AT_signature, &type);
 
 	const char *name = dwarf_diename(&type);
-	bool is_lock = matches(lock_types, name);
+	bool is_lock = matches(walk->is_rust ? RUST_LOCK_TYPES : LOCK_TYPES, name);
 	size_t length = walk->path->len;
 
 	/* A Rust lock holds the data that it guards, where there may be another lock. */
 	if (walk_inside(walk, &type, offset, is_lock ? "data" : NULL))
 		return true;
-	if (is_lock || (name && g_regex_match_simple(LOOKS_LIKE_A_LOCK, name, G_REGEX_RAW, 0)))
+	if (is_lock || matches(LIKELY_LOCK_TYPES, name))
 		g_string_truncate(walk->path, length);
 	return is_lock;
 }
 
-char *member_path(Dwarf_Die *variable, uint64_t offset)
+char *member_path(Dwarf_Die *variable, uint64_t offset, struct member_array *array)
 {
-	struct walk walk = { .path = g_string_new(NULL) };
-	Dwarf_Die type;
+	struct walk walk = { .path = g_string_new(NULL), .lock_offset = offset };
+	Dwarf_Die type, unit;
 
+	walk.is_rust = dwarf_srclang(dwarf_diecu(variable, &unit, NULL, NULL)) == DW_LANG_Rust;
 	if (die_reference(variable, DW_AT_type, &type))
 		walk_type(&walk, type, offset);
+	*array = walk.array;
 	return g_string_free(walk.path, false);
 }

@@ -17,7 +17,7 @@
 #include "symbolize/debug_info.h"
 #include "symbolize/demangle.h"
 #include "symbolize/locator.h"
-#include "symbolize/variable.h"
+#include "symbolize/variables.h"
 
 /* Enough that one large file, or one slow download, does not hold up the rest. */
 #define WORKERS 3
@@ -27,10 +27,10 @@ struct entry {
 	const struct module *module;
 	int root_fd; /* until loaded */
 	atomic_bool loaded;
-	struct objfile *debug_file; /* or NULL */
-	struct debug_info *info;    /* or NULL */
-	GHashTable *frames[2];	    /* by is_return: vaddr to an array of frames */
-	GHashTable *variables;	    /* vaddr to name */
+	struct objfile *debug_file;  /* or NULL */
+	struct debug_info *info;     /* or NULL */
+	GHashTable *frames[2];	     /* by is_return: vaddr to an array of frames */
+	struct variables *variables; /* once loaded */
 };
 
 struct symbolizer {
@@ -42,12 +42,18 @@ struct symbolizer {
 	GCond one_loaded;
 };
 
+/* The file itself, unless only its debug file has @section. */
+static struct objfile *source_of(const struct entry *entry, const char *section)
+{
+	bool is_separate = entry->debug_file && !objfile_has_section(entry->file, section) &&
+			   objfile_has_section(entry->debug_file, section);
+
+	return is_separate ? entry->debug_file : entry->file;
+}
+
 static struct debug_info *open_dwarf(struct locator *locator, const struct entry *entry)
 {
-	const struct objfile *source =
-		entry->debug_file && !objfile_has_section(entry->file, ".debug_info")
-			? entry->debug_file
-			: entry->file;
+	const struct objfile *source = source_of(entry, ".debug_info");
 	struct debug_image *image = debug_image_new(objfile_fd(source));
 	const char *path, *build_id;
 
@@ -78,6 +84,7 @@ static void load(void *job, void *context)
 	if (entry->debug_file)
 		objfile_function_at(entry->debug_file, 0);
 	entry->info = open_dwarf(symbolizer->locator, entry);
+	entry->variables = variables_new(source_of(entry, ".symtab"), entry->info);
 	if (entry->root_fd >= 0)
 		close(entry->root_fd);
 	entry->root_fd = -1;
@@ -112,7 +119,6 @@ static struct entry *entry_new(struct catalog *catalog, struct objfile *file, in
 	for (size_t i = 0; i < G_N_ELEMENTS(entry->frames); i++)
 		entry->frames[i] =
 			g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
-	entry->variables = g_hash_table_new(NULL, NULL);
 	return entry;
 }
 
@@ -120,12 +126,12 @@ static void entry_free(struct entry *entry)
 {
 	if (entry->root_fd >= 0)
 		close(entry->root_fd);
+	variables_free(entry->variables);
 	debug_info_free(entry->info);
 	objfile_unref(entry->debug_file);
 	objfile_unref(entry->file);
 	for (size_t i = 0; i < G_N_ELEMENTS(entry->frames); i++)
 		g_hash_table_unref(entry->frames[i]);
-	g_hash_table_unref(entry->variables);
 	g_free(entry);
 }
 
@@ -234,29 +240,14 @@ const struct frame *const *symbolizer_frames(struct symbolizer *symbolizer, stru
 	return (const struct frame *const *)frames->pdata;
 }
 
-/* The debug file's symbols come first: a stripped file lacks the namesakes of its own. */
-static char *lock_name(const struct entry *entry, uint64_t vaddr)
-{
-	char *name = entry->debug_file ? variable_lock_name(entry->debug_file, entry->info, vaddr)
-				       : NULL;
-
-	if (!name)
-		name = variable_lock_name(entry->file, entry->info, vaddr);
-	return name ?: g_strdup_printf("%s+0x%" PRIx64, entry->module->name, vaddr);
-}
-
 const char *symbolizer_variable(struct symbolizer *symbolizer, struct objfile *file, uint64_t vaddr)
 {
 	struct entry *entry = loaded_entry_of(symbolizer, file);
-	const char *known = g_hash_table_lookup(entry->variables, GSIZE_TO_POINTER(vaddr));
+	const char *name = variables_lock_name(entry->variables, vaddr);
+	g_autofree char *place =
+		name ? NULL : g_strdup_printf("%s+0x%" PRIx64, entry->module->name, vaddr);
 
-	if (!known) {
-		g_autofree char *name = lock_name(entry, vaddr);
-
-		known = catalog_string(symbolizer->catalog, name);
-		g_hash_table_insert(entry->variables, GSIZE_TO_POINTER(vaddr), (void *)known);
-	}
-	return known;
+	return catalog_string(symbolizer->catalog, name ?: place);
 }
 
 struct objfile *symbolizer_debug_file(struct symbolizer *symbolizer, struct objfile *file)

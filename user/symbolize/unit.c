@@ -87,8 +87,8 @@ static void read_files(struct unit *unit, Dwarf_Die *root, GStringChunk *strings
 			continue;
 		}
 		if (directory || g_path_is_absolute(path))
-			path = whole = g_canonicalize_filename(path, directory);
-		g_ptr_array_add(unit->files, g_string_chunk_insert_const(strings, path));
+			whole = g_canonicalize_filename(path, directory);
+		g_ptr_array_add(unit->files, g_string_chunk_insert_const(strings, whole ?: path));
 	}
 }
 
@@ -118,7 +118,7 @@ static size_t read_lines(struct unit *unit, Dwarf_Die *root)
 	if (dwarf_getsrclines(root, &rows, &count) || !count)
 		return 0;
 
-	g_autofree struct line *lines = g_new(struct line, count);
+	struct line *lines = g_new(struct line, count);
 	for (size_t i = 0; i < count; i++) {
 		struct line line = decode_line(dwarf_onesrcline(rows, i));
 
@@ -129,6 +129,7 @@ static size_t read_lines(struct unit *unit, Dwarf_Die *root)
 			lines[kept++] = line;
 	}
 	g_array_append_vals(unit->lines, lines, kept);
+	g_free(lines);
 	return count;
 }
 

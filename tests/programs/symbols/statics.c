@@ -25,6 +25,10 @@ pthread_rwlock_t grid[3][5];
 stats_t shards[16];
 
 struct {
+	pthread_mutex_t head, rows[6], tail;
+} tables[3];
+
+struct {
 	int size;
 	pthread_mutex_t lock;
 	pthread_rwlock_t index_lock;
@@ -64,6 +68,11 @@ int main(void)
 	EXPECT(grid, "grid");
 	EXPECT(shards[0].lock, "shards.lock");
 	EXPECT(shards[15].lock, "shards.lock");
+	for (int i = 2; i >= 0; i--) {
+		EXPECT(tables[i].rows, "tables.rows");
+		EXPECT(tables[i].head, "tables.head");
+		EXPECT(tables[i].tail, "tables.tail");
+	}
 	EXPECT(cache.lock, "cache.lock");
 	EXPECT(cache.index_lock, "cache.index_lock");
 	EXPECT(cache.spin, "cache.spin");
