@@ -14,6 +14,7 @@ struct findings {
 	struct hierarchy *hierarchy;
 	struct deadlocks *deadlocks;
 	GPtrArray *listed;
+	bool ended; /* no trace is under way */
 };
 
 const char *severity_name(enum severity severity)
@@ -47,7 +48,7 @@ const char *finding_kind_name(enum finding_kind kind)
 
 struct findings *findings_new(struct replay *replay)
 {
-	struct findings *findings = g_new(struct findings, 1);
+	struct findings *findings = g_new0(struct findings, 1);
 
 	findings->replay = replay;
 	findings->violations = violations_new(replay);
@@ -70,12 +71,14 @@ void findings_free(struct findings *findings)
 
 void findings_trace_end(struct findings *findings)
 {
+	findings->ended = true;
 	order_trace_end(findings->order);
 	deadlocks_trace_end(findings->deadlocks);
 }
 
 void findings_thread_start(struct findings *findings, struct thread *thread)
 {
+	findings->ended = false;
 	life_begin(thread);
 	deadlocks_thread_start(findings->deadlocks, thread);
 }
@@ -202,5 +205,7 @@ void findings_fill(struct findings *findings, struct result *result)
 	g_ptr_array_sort(listed, compare_findings);
 	result->findings = (const struct finding **)listed->pdata;
 	result->finding_count = listed->len;
-	hierarchy_add_notes(findings->hierarchy);
+	/* Until the end, an entry may yet be used. */
+	if (findings->ended)
+		hierarchy_add_notes(findings->hierarchy);
 }

@@ -427,9 +427,10 @@ void hierarchy_add_notes(const struct hierarchy *hierarchy)
 	const struct config *config = hierarchy->config;
 	const struct replay *replay = hierarchy->replay;
 
-	/* A built-in config has no lines, and is not the user's to correct. */
+	if (config->builtin)
+		return;
 	for (size_t i = 0; i < config->lock_count; i++)
-		if (!hierarchy->members[i].cls && config->locks[i].line)
+		if (!hierarchy->members[i].cls)
 			note_unmatched(hierarchy, &config->locks[i]);
 	for (size_t i = 0; i < config->allow_count; i++)
 		if (!hierarchy->allow_used[i])
@@ -438,7 +439,7 @@ void hierarchy_add_notes(const struct hierarchy *hierarchy)
 				    config->allows[i].acquire->name,
 				    config->allows[i].holding->name);
 	for (size_t i = 0; i < config->skip_frame_count; i++)
-		if (!hierarchy->skip_used[i] && config->skip_frames[i].line)
+		if (!hierarchy->skip_used[i])
 			replay_note(replay, "%s:%d: \"%s\" matches no function that took a lock.",
 				    config->path, config->skip_frames[i].line,
 				    config->skip_frames[i].glob);

@@ -1,0 +1,146 @@
+"""Lock-order cycles and misuse, with no config: each verdict, and its twin that must stay quiet."""
+
+import json
+import subprocess
+import time
+
+import pytest
+
+import harness
+from harness import build, lockbpf, trace
+from verdicts import evidence, verdicts
+
+ERROR = "error order-cycle"
+GUARDED = "note order-cycle guarded"
+CLASS = "note order-cycle class"
+SINGLE_THREAD = "warning order-cycle single-thread"
+WAIT_HOLDING = "note wait-holding"
+EXIT_HOLDING = "warning exit-holding"
+
+SCENARIOS = {
+    "inversion": [ERROR],
+    "same-order": [],
+    "not-nested": [],
+    "three": [ERROR],
+    "three-in-order": [],
+    "shortcut": [ERROR],
+    "single-thread": [SINGLE_THREAD],
+    "two-threads-both-ways": [ERROR],
+    "no-overlap": ["warning order-cycle no-overlap"],
+    "guarded": [GUARDED],
+    "half-guarded": [ERROR],
+    "once-unguarded": [ERROR],
+    "shared-guard": [ERROR],
+    "guard-read-and-written": [GUARDED],
+    "try-closes": [],
+    "try-holds": [ERROR],
+    "try-fails": [EXIT_HOLDING],
+    "timed-closes": [],
+    "timed-holds": [ERROR],
+    "timed-fails": [EXIT_HOLDING],
+    "relock-refused": [],
+    "recursion": [],
+    "recursion-still-held": [ERROR],
+    "hand-over-hand": [],
+    "hand-over-hand-loop": [ERROR],
+    "hand-over-hand-two": [SINGLE_THREAD],
+    "retake-outer": [ERROR, WAIT_HOLDING],
+    "retake-inner": [WAIT_HOLDING],
+    "wait-alone": [],
+    "readers": [],
+    "reader-waits-for-writer": [ERROR],
+    "writer-waits-for-reader": [ERROR],
+    "readers-behind-writers": [ERROR],
+    "read-twice": [],
+    "read-twice-behind-writers": ["warning order-cycle recursive-read"],
+    "spin": [ERROR],
+    "destroyed-between": [],
+    "initialised-between": [],
+    "destroyed-after": [ERROR],
+    "heap-watched": [ERROR],
+    "heap-unwatched": ["warning order-cycle lifetime"],
+    "heap-classes": [CLASS],
+    "classes": [CLASS],
+    "classes-in-order": [],
+    "many-instances": [ERROR],
+    "many-in-order": [],
+    "ring": [ERROR],
+    "open-ring": [],
+    "deep": [ERROR],
+    "deep-in-order": [],
+    "unlock-unheld": ["warning release-unheld"],
+    "unlock-refused": ["warning release-unheld"],
+    "destroy-held": ["warning destroy-held"],
+    "destroy-free": [],
+    "exit-holding": [EXIT_HOLDING],
+    "process-exit-holding": [],
+}
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_verdict(scenario):
+    expected = SCENARIOS[scenario]
+    result = trace("--", build("order.c"), scenario, status=3 if ERROR in expected else 0)
+    assert result["coverage"]["lock_calls"] > 0
+    assert verdicts(result) == expected
+
+
+def test_a_cycle_has_both_stacks_and_the_modes_of_every_step():
+    finding, = trace("--", build("order.c"), "writer-waits-for-reader")["findings"]
+    assert finding["locks"] == ["a", "rw"]
+    assert evidence(finding) == [("a", "a_then_write", "rw", "a_then_write"),
+                                 ("rw", "read_then_a", "a", "read_then_a")]
+    assert [(step["held_shared"], step["wanted_shared"]) for step in finding["steps"]] == [
+        (False, False), (True, False)]
+    assert len({step["tid"] for step in finding["steps"]}) == 2
+
+
+def test_a_ring_has_a_step_for_each_thread():
+    finding, = trace("--", build("order.c"), "ring")["findings"]
+    assert len({step["tid"] for step in finding["steps"]}) == len(finding["steps"]) == 30
+
+
+def test_a_warning_fails_only_when_asked_to():
+    lockbpf("--fail-on", "warning", "--", build("order.c"), "single-thread", status=3)
+    lockbpf("--fail-on", "warning", "--", build("order.c"), "guarded", status=0)
+
+
+def attach(process, recording, *options):
+    tracer = subprocess.Popen([harness.LOCKBPF, "-p", str(process.pid), "-f", "json",
+                               "-o", recording, *options], stdout=subprocess.PIPE)
+    while not recording.exists():
+        assert tracer.poll() is None
+        time.sleep(0.01)
+    return tracer
+
+
+@pytest.mark.parametrize("scenario", ["inversion", "guarded", "once-unguarded", "same-order"])
+def test_threads_that_are_older_than_the_trace(scenario, spawn, tmp_path):
+    process = spawn(build("order.c"), scenario, "paused")
+    tracer = attach(process, tmp_path / "recording", "-d", "0", "--overhead", "100")
+    print(file=process.stdin, flush=True)
+    assert process.stdout.readline() == "done\n"
+    tracer.terminate()
+    assert verdicts(json.loads(tracer.communicate(timeout=60)[0])) == SCENARIOS[scenario]
+
+
+def trace_busy(spawn, scenario, seconds):
+    process = spawn(build("busy_order.c"), scenario, "paused")
+    print(file=process.stdin, flush=True)
+    result = trace("-p", process.pid, "-d", seconds)
+    process.kill()
+    assert result["coverage"]["probed_fraction"] < 0.9
+    return result
+
+
+def test_windows_find_an_inversion_of_a_busy_server(spawn):
+    # On a loaded machine one of the threads may miss the few windows of a short trace.
+    assert any(verdicts(trace_busy(spawn, "inversion", seconds)) == [ERROR] for seconds in (2, 10))
+
+
+@pytest.mark.parametrize("scenario", ["short-guard", "long-guard"])
+def test_windows_do_not_overlook_a_guard(scenario, spawn):
+    result = trace_busy(spawn, scenario, 2)
+    assert verdicts(result) in ([], [GUARDED], ["warning order-cycle unseen-guard"])
+    assert {edge["from"] for edge in result["edges"]} <= {"guard", "a", "b"}
+    assert result["coverage"]["lock_calls"] > 0
