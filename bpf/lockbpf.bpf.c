@@ -36,18 +36,17 @@ int BPF_PROG(lockbpf_switch, bool preempt, struct task_struct *prev, struct task
 	     unsigned int prev_state)
 {
 	struct thread *leaving = thread_find(prev->pid), *coming = thread_find(next->pid);
-	__u64 now;
+	__u64 now = 0;
 
-	if (!leaving && !coming)
-		return 0;
-	now = bpf_ktime_get_ns();
+	/* Not `!leaving && !coming`: clang makes that an OR of pointers, which is refused. */
 	if (leaving) {
+		now = bpf_ktime_get_ns();
 		if (leaving->has_calls)
 			calls_flush(ctx, prev->pid);
 		sleep_begin(ctx, leaving, prev, preempt ? 0 : prev_state, now);
 	}
 	if (coming)
-		sleep_end(ctx, coming, now);
+		sleep_end(ctx, coming, now ?: bpf_ktime_get_ns());
 	return 0;
 }
 

@@ -57,20 +57,29 @@ static __always_inline void regs_fill(struct unwind_regs *unwind, struct pt_regs
 	unwind->sp = regs->sp;
 	unwind->bp = regs->bp;
 	unwind->bp_at = 0;
+	unwind->lock = 0;
 }
 
-/* The user stack of @task, which must be in the kernel and share the current task's memory. */
-static __always_inline __u64 task_stack(struct thread *thread, struct task_struct *task)
+/*
+ * The user stack of @task, which must be in the kernel and share the current task's memory. Sets
+ * @lock, unless that is NULL, to the lock that a frame names.
+ */
+static __always_inline __u64 task_stack(struct thread *thread, struct task_struct *task,
+					__u64 *lock)
 {
 	__u32 zero = 0;
 	struct walker *walker = bpf_map_lookup_elem(&cpu_walker, &zero);
+	__u64 id;
 
 	if (!walker)
 		return 0;
 	walker_bind(walker, task);
 	walker_reset(walker, &thread->id);
 	regs_fill(&walker->regs, task_regs(task));
-	return stack_capture(walker);
+	id = stack_capture(walker);
+	if (lock)
+		*lock = walker->regs.lock;
+	return id;
 }
 
 /* True with probability @duration_ns / @threshold_ns, and always from the threshold up. */
@@ -147,7 +156,7 @@ static __always_inline void sleep_begin(void *ctx, struct thread *thread, struct
 		bpf_probe_read_user(wait->words, sizeof(wait->words), (void *)wait->sleep.futex);
 		/* A timer or another process may end it, and neither can read this stack. */
 		if (announce || wait->flags & WAIT_TIMED || !(wait->sleep.futex_op & FUTEX_PRIVATE))
-			wait->sleep.stack = task_stack(thread, task);
+			wait->sleep.stack = task_stack(thread, task, &wait->sleep.lock);
 		if (announce) {
 			wait_send(ctx, thread, WIRE_WAIT_BEGIN);
 			wait->flags |= WAIT_ANNOUNCED;
@@ -162,7 +171,7 @@ static __always_inline void sleep_begin(void *ctx, struct thread *thread, struct
 	if (thread->site_us[site] &&
 	    !sample_by_duration(thread->site_us[site] * 1024ULL, controls.sleep_threshold_ns))
 		return;
-	wait->sleep.stack = task_stack(thread, task);
+	wait->sleep.stack = task_stack(thread, task, NULL);
 	cpu = this_cpu_stats();
 	if (cpu)
 		cpu->sleeps_unwound++;
@@ -219,7 +228,7 @@ static __always_inline void sleep_wake(void *ctx, struct thread *thread, struct 
 
 	current = bpf_get_current_task_btf();
 	if (!wait->sleep.stack && current->tgid == task->tgid)
-		wait->sleep.stack = task_stack(thread, task);
+		wait->sleep.stack = task_stack(thread, task, &wait->sleep.lock);
 	if (!wakes_futex(current, task, &wait->sleep))
 		return;
 	wait->flags |= WAIT_WOKEN;
@@ -228,7 +237,7 @@ static __always_inline void sleep_wake(void *ctx, struct thread *thread, struct 
 		return;
 	wait->waker_pid = waker->id.pid;
 	wait->waker_tid = waker->id.tid;
-	wait->waker_stack = task_stack(waker, current);
+	wait->waker_stack = task_stack(waker, current, NULL);
 	off_cpu_send(ctx, waker, wait->sleep.start_ns);
 }
 

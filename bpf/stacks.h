@@ -201,5 +201,6 @@ static __always_inline void walker_reset(struct walker *walker, const struct ide
 {
 	walker->space = mix(id->space, controls.generations[id->pid % GENERATIONS]);
 	walker->window_size = 0;
+	walker->regs.lock = 0;
 	header_fill(&walker->stack.header, WIRE_STACK, id);
 }
