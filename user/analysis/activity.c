@@ -100,9 +100,9 @@ static uint64_t overlap_ns(const struct off_cpu *off, uint64_t start_ns, uint64_
 	return CLAMP(off->end_ns, start_ns, end_ns) - CLAMP(off->start_ns, start_ns, end_ns);
 }
 
-struct activity activity_between(const struct thread *thread, uint64_t start_ns, uint64_t end_ns)
+static struct activity sum_intervals(const struct activity_log *log, uint64_t start_ns,
+				     uint64_t end_ns)
 {
-	const struct activity_log *log = thread->activity;
 	struct main_cause causes[ACTIVITY_STATE_COUNT] = { 0 };
 	float length = (float)(end_ns - start_ns);
 	struct activity activity = { 0 };
@@ -110,10 +110,7 @@ struct activity activity_between(const struct thread *thread, uint64_t start_ns,
 	uint64_t running_ns;
 	size_t count;
 
-	if (start_ns >= end_ns)
-		return activity;
-	if (log)
-		start_ns = CLAMP(log->known_since_ns, start_ns, end_ns);
+	start_ns = CLAMP(log->known_since_ns, start_ns, end_ns);
 	running_ns = end_ns - start_ns;
 	for (count = 0; (off = latest(log, count)) && off->end_ns > start_ns; count++) {
 		uint64_t off_ns = overlap_ns(off, start_ns, end_ns);
@@ -143,4 +140,14 @@ struct activity activity_between(const struct thread *thread, uint64_t start_ns,
 		activity.blocked_share = (float)causes[ACTIVITY_BLOCKED].total_ns / length;
 	}
 	return activity;
+}
+
+struct activity activity_between(const struct thread *thread, uint64_t start_ns, uint64_t end_ns)
+{
+	const struct activity_log *log = thread->activity;
+
+	if (start_ns >= end_ns || !log ||
+	    MAX(latest(log, 0)->end_ns, log->known_since_ns) <= start_ns)
+		return (struct activity){ .shares[ACTIVITY_RUNNING] = 1 };
+	return sum_intervals(log, start_ns, end_ns);
 }

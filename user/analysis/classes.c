@@ -11,7 +11,7 @@
 #include "analysis/histogram.h"
 #include "analysis/sites.h"
 
-/* Past this many, new locks share one class for each process and kind. */
+/* Past this many, new locks share one class for each kind. */
 #define MAX_CLASSES 50000
 
 struct class_key {
@@ -30,7 +30,7 @@ struct classes {
 	struct replay *replay;
 	GPtrArray *all;
 	GHashTable *by_key;
-	GHashTable *by_name; /* "SCOPE NAME" to the first class that had that name */
+	GHashTable *by_name; /* name_key() to the first class that had that name */
 	GHashTable *scopes;  /* a pid or, when merging, a program's name, to its scope */
 };
 
@@ -121,7 +121,7 @@ static void choose_names(struct classes *classes, struct class_entry *entry)
 	const char *detail = lock_kind_name(entry->key.kind);
 
 	if (!place) {
-		cls->base_name = entry->key.name ?: intern(classes, "[unknown]");
+		cls->base_name = entry->key.name ?: intern(classes, "[unknown %s]", detail);
 	} else if (!place->function) {
 		cls->base_name = address_name(classes, place);
 	} else {
@@ -136,11 +136,17 @@ static void choose_names(struct classes *classes, struct class_entry *entry)
 	cls->long_name = intern(classes, "%s [%s]", cls->base_name, detail);
 }
 
+/* Unclassified futexes are listed apart, and must not disturb the names of locks. */
+static char *name_key(const struct class_state *cls, const char *name)
+{
+	return g_strdup_printf("%u %d %s", cls->scope, cls->public.kind == LOCK_FUTEX, name);
+}
+
 /* Gives @cls this name and returns NULL, or returns the class that had it first. */
 static struct class_state *claim_name(struct classes *classes, struct class_state *cls,
 				      const char *name)
 {
-	g_autofree char *key = g_strdup_printf("%u %s", cls->scope, name);
+	g_autofree char *key = name_key(cls, name);
 	struct class_state *first = g_hash_table_lookup(classes->by_name, key);
 
 	if (!first) {
@@ -154,10 +160,9 @@ static void claim_long_name(struct classes *classes, struct class_state *cls)
 {
 	const char *name = cls->long_name;
 
-	if (claim_name(classes, cls, name))
-		name = intern(classes, "%s %s", name, lock_kind_name(cls->public.kind));
-	else
+	if (!claim_name(classes, cls, name))
 		return;
+	name = intern(classes, "%s %s", name, lock_kind_name(cls->public.kind));
 	while (claim_name(classes, cls, name))
 		name = intern(classes, "%s #%u", name, cls->public.id);
 }
@@ -173,9 +178,7 @@ static void name_class(struct classes *classes, struct class_entry *entry)
 	if (!first->named && first->public.name == first->base_name) {
 		claim_long_name(classes, first);
 		if (cls->named) { /* a variable keeps its name */
-			g_hash_table_replace(classes->by_name,
-					     g_strdup_printf("%u %s", cls->scope, cls->base_name),
-					     cls);
+			g_hash_table_replace(classes->by_name, name_key(cls, cls->base_name), cls);
 			cls->public.name = cls->base_name;
 			return;
 		}
@@ -199,8 +202,7 @@ static struct class_state *find_or_add(struct classes *classes, struct class_key
 	struct class_state *cls;
 
 	if (overflow) {
-		key.name = intern(classes, "[other]");
-		key.place = NULL;
+		key = (struct class_key){ .kind = key.kind, .name = intern(classes, "[other]") };
 		entry = g_hash_table_lookup(classes->by_key, &key);
 	}
 	if (entry)

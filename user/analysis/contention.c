@@ -4,39 +4,21 @@
  */
 #include "analysis/contention.h"
 
+#include "analysis/call_wait.h"
 #include "analysis/classes.h"
 #include "analysis/coverage.h"
 #include "analysis/registry.h"
 #include "analysis/sort.h"
 #include "analysis/spans.h"
-#include "analysis/waiters.h"
 #include "base/clock.h"
 
 /* Without probes, a sleep at the same stack this soon after the last is taken for the same call. */
-#define LOST_RACE_NS (20 * NS_PER_US)
+#define RETRY_NS (20 * NS_PER_US)
 #define SIGNAL_HANDLER_NS NS_PER_MS
 
 /* A thread that is killed after waiting this long was stuck, and not merely caught by the exit. */
 #define STUCK_NS NS_PER_S
 #define MAX_ENDED_OPEN_WAITS 100000
-
-enum wait_state {
-	WAIT_OVER,
-	WAIT_ASLEEP,
-	WAIT_WOKEN, /* and not yet running */
-	WAIT_ENDED, /* but the call may sleep again */
-};
-
-struct thread_waits {
-	enum wait_state state;
-	struct wait wait;
-	uint32_t flags;	      /* the WAIT's, and EVENT_INTERRUPTED */
-	uint64_t lock_serial; /* outlasts the wait, as does end_ns */
-	uint64_t end_ns;
-	uint64_t awake_ns; /* between its sleeps, and not counted */
-	struct blame rest; /* for the time after the lock's last part */
-	bool cut;	   /* by a gap, so it may well be going on */
-};
 
 struct contention_state {
 	struct replay *replay;
@@ -47,8 +29,6 @@ struct contention_state {
 	struct ledger *result_ledger;
 	GArray *result_open;
 };
-
-static const struct blame lock_free = { .site = HOLDER_NONE };
 
 struct contention_state *contention_new(struct replay *replay)
 {
@@ -77,149 +57,26 @@ void contention_lock_freed(struct contention_state *contention, struct lock *loc
 	waiters_lock_freed(contention->waiters, lock);
 }
 
-static enum wait_state state_of(const struct thread *thread)
-{
-	return thread && thread->waits ? thread->waits->state : WAIT_OVER;
-}
-
-/* The scheduler cannot be relied on to see the waits for such a lock. */
-static bool may_spin(const struct lock *lock)
-{
-	return lock->cls->public.kind == LOCK_SPIN || lock->cls->public.kind == LOCK_CUSTOM;
-}
-
-/* Whoever has the lock of @wait now, for the time that it has not been charged for. */
-static struct blame blame_owner(const struct replay *replay, const struct wait *wait)
-{
-	const struct hold *hold = wait->lock->holders;
-	uint32_t tid = waiters_owner(wait->lock);
-	const struct thread *owner = hold ? hold->thread : replay_find_thread(replay, tid);
-	struct blame blame = { .site = HOLDER_UNKNOWN };
-
-	if (!hold && !tid)
-		return blame;
-	if (!owner) {
-		blame.thread = (struct thread_ref){ .pid = wait->thread->ref.pid, .tid = tid };
-		return blame;
-	}
-	blame.thread = owner->ref;
-	blame.stack = replay_owner_stack(owner, wait->lock);
-	blame.site = blame.stack ? HOLDER_ACQUIRE : HOLDER_UNKNOWN;
-	if (state_of(owner) == WAIT_ASLEEP && replay->now_ns > wait->charged_ns) {
-		const struct wait *own = &owner->waits->wait;
-		float share = (float)(replay->now_ns - MAX(own->start_ns, wait->charged_ns)) /
-			      (float)(replay->now_ns - wait->charged_ns);
-
-		blame.activity.shares[ACTIVITY_BLOCKED] = blame.activity.blocked_share = share;
-		blame.activity.blocked_on = own->lock->cls;
-	}
-	return blame;
-}
-
-/* Completing a wait */
-
-/* Enters @done, which has ended, in @ledger. False if there is nothing of it to show. */
-static bool account(const struct replay *replay, struct ledger *ledger, struct thread_waits *done,
-		    struct interval *interval)
-{
-	struct wait *wait = &done->wait;
-	const struct class_state *cls = wait->lock->cls;
-	uint64_t start_ns = wait->start_ns, end_ns = done->end_ns, probed_ns;
-	struct main_part main;
-	bool probed;
-
-	if (!wait->weight || !coverage_clip(replay, &start_ns, &end_ns))
-		return false;
-	wait_catch_up(replay, ledger, wait, done->end_ns, &done->rest);
-	main = wait_main_part(replay, wait, done->end_ns, &done->rest);
-	probed_ns = end_ns - start_ns - MIN(end_ns - start_ns, wait->quiet_ns + done->awake_ns);
-	probed = probed_ns && !wait->quiet_ns;
-	ledger_add_probed(ledger, cls, probed_ns * wait->weight);
-	if (!probed) {
-		ledger_charge(ledger, cls, wait->stack, &main.blame, 0, wait->weight);
-		ledger_add_waits(ledger, cls, wait->quiet_ns, wait->weight);
-	}
-	*interval = (struct interval){
-		.type = INTERVAL_WAIT,
-		.thread = wait->thread->ref,
-		.process = wait->thread->process->name,
-		.start_ns = start_ns,
-		.duration_ns = end_ns - start_ns,
-		.site = replay_site(replay, wait->stack),
-		.lock = &cls->public,
-		.address = wait->lock->address,
-		.wait_ns = (probed ? probed_ns : wait->quiet_ns) * wait->weight,
-		.weight = MIN(wait->weight * EVENT_WEIGHT_ONE, UINT32_MAX),
-		.probed = probed,
-		.holder = main.blame.thread,
-		.holder_at = replay_site(replay, main.blame.stack),
-		.holder_until_ns = CLAMP(main.end_ns, start_ns, end_ns),
-		.holder_site = main.blame.site,
-	};
-	return cls->public.kind != LOCK_FUTEX;
-}
-
-static void tell_spans(const struct replay *replay, const struct wait *wait, uint64_t end_ns)
-{
-	if (wait->thread->spans && wait->lock->cls->public.kind != LOCK_FUTEX)
-		spans_add_wait(replay->spans, wait->thread, wait->lock->cls, wait->start_ns, end_ns,
-			       wait->weight);
-}
-
-static void complete(struct contention_state *contention, struct thread_waits *done)
-{
-	const struct analysis_options *options = contention->replay->options;
-	struct interval interval;
-
-	if (!account(contention->replay, contention->ledger, done, &interval))
-		return;
-	tell_spans(contention->replay, &done->wait, done->end_ns);
-	if (options->on_interval)
-		options->on_interval(options->context, &interval);
-}
-
-/* Ends @waits now. Its wait must not be among its lock's waiters. */
-static void end_unjoined(const struct replay *replay, struct ledger *ledger,
-			 struct thread_waits *waits)
-{
-	if (waits->state == WAIT_ENDED)
-		return;
-	waits->rest = waits->state == WAIT_WOKEN ? lock_free : blame_owner(replay, &waits->wait);
-	if (waits->state == WAIT_WOKEN)
-		wait_charge(replay, ledger, &waits->wait, replay->now_ns, &lock_free);
-	waits->end_ns = replay->now_ns;
-	waits->state = WAIT_ENDED;
-}
-
-static void end(struct contention_state *contention, struct thread_waits *waits)
+static void end(struct contention_state *contention, struct call_wait *waits)
 {
 	if (waits->state == WAIT_ASLEEP)
 		waiters_leave(&waits->wait);
-	end_unjoined(contention->replay, contention->ledger, waits);
+	call_wait_end(contention->replay, contention->ledger, waits);
 }
 
 void contention_thread_runs(struct contention_state *contention, struct thread *thread)
 {
-	struct thread_waits *waits = thread->waits;
+	struct call_wait *waits = thread->waits;
 
-	if (state_of(thread) == WAIT_OVER)
+	if (call_wait_state(thread) == WAIT_OVER)
 		return;
 	end(contention, waits);
-	complete(contention, waits);
+	call_wait_complete(contention->replay, contention->ledger, waits);
 	waits->state = WAIT_OVER;
 	registry_put_lock(contention->replay->registry, waits->wait.lock);
 }
 
 /* Sleeping waits */
-
-/* Whole weights keep every sum exact. Carrying the fractions over keeps them unbiased. */
-static uint64_t whole_weight(const struct thread *thread, struct class_state *cls, uint32_t weight)
-{
-	uint64_t sum = (uint64_t)MAX(weight, EVENT_WEIGHT_ONE) + cls->weight_carry;
-
-	cls->weight_carry = sum % EVENT_WEIGHT_ONE;
-	return thread->selected && cls->selected ? sum / EVENT_WEIGHT_ONE : 0;
-}
 
 static bool is_attempting(const struct thread *thread, const struct lock *lock)
 {
@@ -243,7 +100,7 @@ static struct lock *slept_on(struct replay *replay, struct thread *thread,
 static bool resumes(const struct thread *thread, const struct lock *lock, const struct event *event,
 		    uint64_t start_ns)
 {
-	const struct thread_waits *waits = thread->waits;
+	const struct call_wait *waits = thread->waits;
 	uint64_t awake_ns = start_ns - waits->end_ns;
 
 	if (waits->state != WAIT_ENDED || waits->wait.lock != lock || waits->wait.weight > 1 ||
@@ -253,27 +110,28 @@ static bool resumes(const struct thread *thread, const struct lock *lock, const 
 		return true;
 	if (event->stack != waits->wait.stack)
 		return false;
-	if (waits->flags & EVENT_INTERRUPTED) /* a timed call has more likely failed */
-		return !(waits->flags & EVENT_TIMED) && awake_ns <= SIGNAL_HANDLER_NS;
-	return awake_ns <= LOST_RACE_NS;
+	if ((waits->flags & (EVENT_INTERRUPTED | EVENT_TIMED)) == EVENT_INTERRUPTED)
+		return awake_ns <= SIGNAL_HANDLER_NS;
+	return awake_ns <= RETRY_NS;
 }
 
 static void begin(struct contention_state *contention, struct thread *thread, struct lock *lock,
 		  const struct event *event, uint64_t start_ns)
 {
 	/* The probes count the waits for such a lock that sampling leaves out. */
-	uint32_t weight = may_spin(lock) && is_attempting(thread, lock) ? 0 : event->weight;
+	uint32_t weight =
+		call_wait_may_spin(lock) && is_attempting(thread, lock) ? 0 : event->weight;
 	const struct stack *stack = event->stack;
 
 	if (!stack && is_attempting(thread, lock))
 		stack = thread->attempt->stack;
 	lock->users++;
 	contention_thread_runs(contention, thread);
-	*thread->waits = (struct thread_waits){
+	*thread->waits = (struct call_wait){
 		.wait = { .thread = thread,
 			  .lock = lock,
 			  .stack = stack,
-			  .weight = whole_weight(thread, lock->cls, weight),
+			  .weight = call_wait_weight(thread, lock->cls, weight),
 			  .start_ns = start_ns,
 			  .charged_ns = start_ns },
 		.flags = event->flags,
@@ -286,7 +144,7 @@ static void fall_asleep(struct contention_state *contention, struct thread *thre
 			struct lock *lock, const struct event *event)
 {
 	uint64_t now_ns = contention->replay->now_ns, start_ns;
-	struct thread_waits *waits = thread->waits ?: g_new0(struct thread_waits, 1);
+	struct call_wait *waits = thread->waits ?: g_new0(struct call_wait, 1);
 
 	thread->waits = waits;
 	if (waits->state == WAIT_ASLEEP && waits->wait.lock == lock && event->ago_ns)
@@ -320,7 +178,7 @@ void contention_wait(struct contention_state *contention, struct thread *thread,
 	if (event->kind == LOCK_NONE)
 		return;
 	/* Its last wait must not keep a lock alive whose address has been reused. */
-	if (state_of(thread) != WAIT_OVER &&
+	if (call_wait_state(thread) != WAIT_OVER &&
 	    thread->waits->wait.lock->cls->public.kind != event->kind &&
 	    !is_attempting(thread, thread->waits->wait.lock))
 		contention_thread_runs(contention, thread);
@@ -353,7 +211,7 @@ uint64_t contention_free_until_ns(const struct hold *hold)
 static struct split describe_waker(const struct thread *waker, const struct lock *lock,
 				   const struct event *event)
 {
-	const struct thread_waits *own = waker->waits;
+	const struct call_wait *own = waker->waits;
 	struct split split = { waker, HOLDER_RELEASE, event->stack, 0, HOLDER_NONE };
 	uint64_t unannounced_ns;
 
@@ -384,7 +242,7 @@ void contention_wake(struct contention_state *contention, struct thread *waker,
 	bool known;
 
 	contention_thread_runs(contention, waker);
-	known = state_of(sleeper) == WAIT_ASLEEP;
+	known = call_wait_state(sleeper) == WAIT_ASLEEP;
 	lock = known ? sleeper->waits->wait.lock
 		     : registry_find_lock(replay->registry, waker->process, event->lock);
 	if (!lock)
@@ -400,15 +258,16 @@ void contention_wake(struct contention_state *contention, struct thread *waker,
 void contention_wait_end(struct contention_state *contention, struct thread *thread,
 			 const struct event *event)
 {
-	struct thread_waits *waits = thread->waits;
+	struct call_wait *waits = thread->waits;
 
-	if (state_of(thread) != WAIT_ASLEEP && state_of(thread) != WAIT_WOKEN)
+	if (call_wait_state(thread) != WAIT_ASLEEP && call_wait_state(thread) != WAIT_WOKEN)
 		return;
 	end(contention, waits);
 	waits->flags = (waits->flags & ~EVENT_INTERRUPTED) | (event->flags & EVENT_INTERRUPTED);
 	if (is_attempting(thread, waits->wait.lock)) {
 		thread->attempt->since_ns = waits->end_ns;
 		thread->attempt->start_known = true;
+		thread->attempt->interrupted = event->flags & EVENT_INTERRUPTED;
 		thread->attempt->handoffs = waits->wait.lock->handoffs; /* it had no hold to lose */
 	}
 }
@@ -429,59 +288,38 @@ void contention_released_unseen(struct contention_state *contention, struct lock
 				const struct thread *thread, const struct stack *stack)
 {
 	/* For other locks the wake follows, with a whole stack. */
-	if (may_spin(lock))
+	if (call_wait_may_spin(lock))
 		waiters_split(contention->waiters, lock,
 			      &(struct split){ thread, HOLDER_RELEASE, stack, 0, HOLDER_NONE });
-}
-
-/* The wait of @attempt since @called_ns, less what the scheduler has seen of it. */
-static bool describe_spin(const struct hold *attempt, uint64_t called_ns, struct thread_waits *spin)
-{
-	struct thread *thread = attempt->thread;
-	uint64_t start_ns = MAX(called_ns, thread->waits ? thread->waits->end_ns : 0);
-
-	if (!may_spin(attempt->lock) || attempt->slept || attempt->retake ||
-	    attempt->flags & EVENT_TRY)
-		return false;
-	*spin = (struct thread_waits){
-		.state = WAIT_ASLEEP,
-		.wait = { .thread = thread,
-			  .lock = attempt->lock,
-			  .stack = attempt->stack,
-			  .weight = whole_weight(thread, attempt->lock->cls, 0),
-			  .start_ns = start_ns,
-			  .charged_ns = start_ns },
-	};
-	return true;
 }
 
 void contention_spun(struct contention_state *contention, const struct hold *hold,
 		     uint64_t called_ns)
 {
-	struct thread_waits spin;
+	struct call_wait spin;
 
-	if (!describe_spin(hold, called_ns, &spin) || spin.wait.start_ns >= hold->since_ns)
+	if (!call_wait_of_spin(hold, called_ns, &spin) || spin.wait.start_ns >= hold->since_ns)
 		return;
 	waiters_end_readers(contention->waiters, hold->lock);
 	spin.end_ns = hold->since_ns;
-	spin.rest = lock_free;
-	complete(contention, &spin);
+	spin.rest.site = HOLDER_NONE;
+	call_wait_complete(contention->replay, contention->ledger, &spin);
 }
 
 /* Waits that are cut short */
 
 /* Whether @thread is still in a call for a spinning lock that another thread is known to hold. */
-static bool describe_open_spin(const struct thread *thread, struct thread_waits *spin)
+static bool describe_open_spin(const struct thread *thread, struct call_wait *spin)
 {
 	const struct hold *attempt = thread->attempt,
 			  *hold = attempt ? attempt->lock->holders : NULL;
 
 	return hold && hold->thread != thread && !(hold->flags & attempt->flags & EVENT_SHARED) &&
-	       describe_spin(attempt, attempt->since_ns, spin);
+	       call_wait_of_spin(attempt, attempt->since_ns, spin);
 }
 
 /* Adds @waits, which has only now been ended, to @list. */
-static bool list_open(const struct replay *replay, const struct thread_waits *waits, GArray *list)
+static bool list_open(const struct replay *replay, const struct call_wait *waits, GArray *list)
 {
 	const struct wait *wait = &waits->wait;
 	uint64_t start_ns = wait->start_ns, end_ns = replay->now_ns;
@@ -507,17 +345,17 @@ static void close_open_wait(struct contention_state *contention, struct thread *
 			    uint64_t min_ns)
 {
 	struct replay *replay = contention->replay;
-	struct thread_waits spin, *waits = thread->waits;
+	struct call_wait spin, *waits = thread->waits;
 
-	if (state_of(thread) == WAIT_ASLEEP) {
+	if (call_wait_state(thread) == WAIT_ASLEEP) {
 		end(contention, waits);
 	} else {
 		contention_thread_runs(contention, thread);
 		if (!describe_open_spin(thread, &spin))
 			return;
 		waits = &spin;
-		end_unjoined(replay, contention->ledger, waits);
-		complete(contention, waits);
+		call_wait_end(replay, contention->ledger, waits);
+		call_wait_complete(contention->replay, contention->ledger, waits);
 		thread->attempt->slept = true; /* so that it is not counted again */
 	}
 	if (replay->now_ns - waits->wait.start_ns >= min_ns &&
@@ -528,15 +366,16 @@ static void close_open_wait(struct contention_state *contention, struct thread *
 
 void contention_tell_spans(struct contention_state *contention, struct thread *thread)
 {
-	if (state_of(thread) == WAIT_ENDED)
+	if (call_wait_state(thread) == WAIT_ENDED)
 		contention_thread_runs(contention, thread);
-	else if (state_of(thread) != WAIT_OVER)
-		tell_spans(contention->replay, &thread->waits->wait, contention->replay->now_ns);
+	else if (call_wait_state(thread) != WAIT_OVER)
+		call_wait_tell_spans(contention->replay, &thread->waits->wait,
+				     contention->replay->now_ns);
 }
 
 void contention_gap(struct contention_state *contention, struct thread *thread)
 {
-	bool asleep = state_of(thread) == WAIT_ASLEEP;
+	bool asleep = call_wait_state(thread) == WAIT_ASLEEP;
 
 	contention_thread_runs(contention, thread);
 	if (asleep)
@@ -546,8 +385,8 @@ void contention_gap(struct contention_state *contention, struct thread *thread)
 void contention_thread_end(struct contention_state *contention, struct thread *thread, bool dying)
 {
 	/* The signal that kills a waiter wakes it first. */
-	if (dying && state_of(thread) == WAIT_ENDED && thread->waits->flags & EVENT_INTERRUPTED &&
-	    !(thread->waits->flags & EVENT_TIMED) &&
+	if (dying && call_wait_state(thread) == WAIT_ENDED &&
+	    thread->waits->flags & EVENT_INTERRUPTED && !(thread->waits->flags & EVENT_TIMED) &&
 	    thread->waits->end_ns - thread->waits->wait.start_ns >= STUCK_NS)
 		list_open(contention->replay, thread->waits, contention->ended_open);
 	if (dying)
@@ -571,18 +410,18 @@ static void preview(struct contention_state *contention, const struct thread *th
 {
 	struct replay *replay = contention->replay;
 	struct interval interval;
-	struct thread_waits copy;
+	struct call_wait copy;
 	bool open;
 
-	if (state_of(thread) != WAIT_OVER) {
+	if (call_wait_state(thread) != WAIT_OVER) {
 		copy = *thread->waits;
 		copy.wait = waiters_peek(&copy.wait);
 	} else if (!describe_open_spin(thread, &copy)) {
 		return;
 	}
 	open = copy.state == WAIT_ASLEEP;
-	end_unjoined(replay, contention->result_ledger, &copy);
-	account(replay, contention->result_ledger, &copy, &interval);
+	call_wait_end(replay, contention->result_ledger, &copy);
+	call_wait_account(replay, contention->result_ledger, &copy, &interval);
 	if (open && list_open(replay, &copy, contention->result_open))
 		copy.wait.lock->cls->public.waiting_now++;
 }

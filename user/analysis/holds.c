@@ -173,10 +173,11 @@ void holds_inherit(struct replay *replay, struct thread *thread, struct lock *lo
 	hold_link(hold);
 }
 
-/* Drops the holds that cannot have lasted, now that @hold has its lock. */
-static void drop_rivals(struct replay *replay, struct hold *hold)
+/* Drops the holds that cannot last if @hold has its lock. True if any was another thread's. */
+static bool drop_rivals(struct replay *replay, struct hold *hold)
 {
 	struct lock *lock = hold->lock;
+	bool disputed = false;
 
 	while (lock->holders) {
 		struct hold *rival = lock->holders;
@@ -187,9 +188,11 @@ static void drop_rivals(struct replay *replay, struct hold *hold)
 		if (rival->thread == hold->thread &&
 		    (hold->flags & EVENT_RECURSIVE || lock->cls->public.kind != LOCK_MUTEX))
 			break;
+		disputed |= rival->thread != hold->thread;
 		holds_drop(replay, rival);
 	}
 	hold->nested = hold->nested && replay_find_hold(hold->thread, lock);
+	return disputed;
 }
 
 /* @exact: the lock function is returning at this very moment. */
@@ -215,9 +218,12 @@ static void settle(struct replay *replay, struct thread *thread, bool proven, bo
 {
 	struct hold *hold = thread->attempt;
 	struct lock *lock = hold->lock;
-
 	/* A release that ended no known hold may have ended this one, from another thread. */
-	if (lock->retired || (lock->handoffs != hold->handoffs && !proven)) {
+	bool doubtful = hold->interrupted || lock->handoffs != hold->handoffs;
+
+	if (lock->holders && !is_mono(replay) && (proven || !doubtful))
+		doubtful |= drop_rivals(replay, hold);
+	if (lock->retired || (doubtful && !proven)) {
 		attempt_drop(replay, thread);
 		thread->complete = false;
 		return;
@@ -230,8 +236,6 @@ static void settle(struct replay *replay, struct thread *thread, bool proven, bo
 		holds_forget(replay, thread);
 		return;
 	}
-	if (lock->holders && !is_mono(replay))
-		drop_rivals(replay, hold);
 	time_hold(replay, hold, exact);
 	thread->attempt = NULL;
 	lock->users--;

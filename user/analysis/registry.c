@@ -15,6 +15,13 @@
 
 #define MAX_LOCKS 1250000
 #define THREAD_CACHE_SIZE 256
+#define LOCK_CACHE_BITS 12
+
+struct cached_lock {
+	uint64_t address;
+	const GHashTable *table;
+	struct lock *lock;
+};
 
 struct registry {
 	struct replay *replay;
@@ -23,6 +30,7 @@ struct registry {
 	GHashTable *threads; /* by tid */
 	struct thread *thread_cache[THREAD_CACHE_SIZE];
 	GHashTable *shared_locks; /* by id */
+	struct cached_lock lock_cache[1 << LOCK_CACHE_BITS];
 	size_t lock_count;
 	size_t lock_limit;
 	uint64_t last_thread_serial, last_lock_serial;
@@ -67,10 +75,23 @@ static GHashTable *lock_table(const struct registry *registry, const struct proc
 	return address & LOCK_ID_SHARED ? registry->shared_locks : process->locks;
 }
 
+static struct cached_lock *cache_slot(struct registry *registry, uint64_t address)
+{
+	/* Fibonacci hashing: the locks of an array are evenly spaced, often by a power of two. */
+	return &registry->lock_cache[address * UINT64_C(0x9e3779b97f4a7c15) >>
+				     (64 - LOCK_CACHE_BITS)];
+}
+
 struct lock *registry_find_lock(struct registry *registry, const struct process *process,
 				uint64_t address)
 {
-	return g_hash_table_lookup(lock_table(registry, process, address), address_key(address));
+	GHashTable *table = lock_table(registry, process, address);
+	struct cached_lock *cached = cache_slot(registry, address);
+
+	if (!cached->lock || cached->address != address || cached->table != table)
+		*cached = (struct cached_lock){ address, table,
+						g_hash_table_lookup(table, address_key(address)) };
+	return cached->lock;
 }
 
 void registry_put_lock(struct registry *registry, struct lock *lock)
@@ -89,6 +110,7 @@ static void retire(struct registry *registry, struct lock *lock)
 	while (lock->holders)
 		holds_drop(registry->replay, lock->holders);
 	lock->retired = true;
+	cache_slot(registry, lock->address)->lock = NULL;
 	if (lock->order)
 		findings_lock_retired(registry->replay->findings, lock);
 	registry->lock_count--;
@@ -435,17 +457,13 @@ void registry_end_process(struct registry *registry, struct process *process)
 
 static void exec(struct registry *registry, struct process *process, const char *name)
 {
-	bool had_threads = process->threads.head;
-	struct thread *leader;
+	struct coverage *seen = &process->coverage->public;
 
 	end_program(registry, process);
 	replay_probes_off(registry->replay, process, false);
 	process->parent_pid = 0;
 	name_process(registry, process, name);
-	leader = add_thread(registry, process->pid, process->pid, name);
-	leader->start_ns = registry->replay->now_ns;
-	process->coverage->public.threads -= had_threads; /* it goes on as the same thread */
-	findings_thread_start(registry->replay->findings, leader);
+	seen->threads -= seen->threads > 0; /* the one that goes on is about to be counted again */
 }
 
 void registry_start_process(struct registry *registry, const struct event *event)

@@ -81,6 +81,7 @@ struct hold {
 
 	uint32_t handoffs; /* the lock's, at the attempt */
 	bool slept;	   /* the scheduler saw it wait */
+	bool interrupted;  /* its last sleep was, so its next event may be from a signal handler */
 	bool start_known;
 };
 
@@ -105,7 +106,7 @@ struct thread {
 	const struct stack *released_stack;
 	uint64_t released_since_ns; /* 0 if unknown */
 	struct activity_log *activity;
-	struct thread_waits *waits;
+	struct call_wait *waits;
 	struct thread_spans *spans;
 };
 

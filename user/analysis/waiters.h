@@ -6,7 +6,7 @@
 
 #include "analysis/ledger.h"
 
-/* One lock call's waiting. */
+/* A wait, as its lock sees it. */
 struct wait {
 	struct thread *thread;
 	struct lock *lock;

@@ -106,6 +106,15 @@ static void a_hold_that_cannot_have_lasted_is_dropped(void **state G_GNUC_UNUSED
 		    "1 B 0-0, 1 A 0-5");
 }
 
+static void a_signal_handler_does_not_prove_an_acquisition(void **state G_GNUC_UNUSED)
+{
+	check_holds(
+		SCRIPT_LAUNCH
+		"2 acquire A; 1 acquire A; 1 wait A; 3: 1 wait-end interrupted; 1 acquire B; 1 release B;"
+		"5: 2 release A",
+		"1 B 3-3, 2 A 0-5");
+}
+
 static void a_forked_child_holds_its_own_copies(void **state G_GNUC_UNUSED)
 {
 	check_holds(
@@ -266,6 +275,7 @@ int main(void)
 		cmocka_unit_test(a_condition_wait_is_not_a_hold),
 		cmocka_unit_test(gaps_and_windows_end_every_hold),
 		cmocka_unit_test(a_hold_that_cannot_have_lasted_is_dropped),
+		cmocka_unit_test(a_signal_handler_does_not_prove_an_acquisition),
 		cmocka_unit_test(a_forked_child_holds_its_own_copies),
 		cmocka_unit_test(a_lock_in_shared_memory_is_one_lock),
 		cmocka_unit_test(five_hundred_locks_are_held_at_once),
