@@ -114,9 +114,10 @@ def test_completion(shell, tmp_path):
     script.write_text(lockbpf("completion", shell).stdout)
 
     def offers(line):
-        return subprocess.run([shell, "-c", ASK_SHELL[shell], shell, script, line], cwd=tmp_path,
+        done = subprocess.run([shell, "-c", ASK_SHELL[shell], shell, script, line], cwd=tmp_path,
                               env={**os.environ, "HOME": str(tmp_path), "TERM": "xterm"}, text=True,
-                              capture_output=True, check=True, timeout=30).stdout.replace("=", "").split()
+                              capture_output=True, check=True, timeout=30)
+        return done.stdout.replace("=", "").split()
 
     assert "report" in offers("lockbpf rep")
     assert "--overhead" in offers("lockbpf --overh")

@@ -40,6 +40,7 @@ def test_new_order_fails(config, mistake, held, taken):
 
 def test_inversion_that_can_deadlock_is_not_allowed(tmp_path):
     recording, config = tmp_path / "run", tmp_path / "locks.yaml"
-    config.write_text(lockbpf("-f", "rules", "-o", recording, "--", build("rules.c"), "both").stdout)
+    lockbpf("-o", recording, "--", build("rules.c"), "both-orders")
+    config.write_text(lockbpf("report", "-f", "rules", recording).stdout)
     assert "NOT ALLOWED" in config.read_text()
     assert "hierarchy violation" in lockbpf("report", "-c", config, recording, status=3).stdout

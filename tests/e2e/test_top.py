@@ -54,7 +54,7 @@ def test_browsing_the_shop(tmux, spawn, tmp_path):
     tmux.press("Enter", until=r"caused by\n  cache_refill  shop\.c:\d+[\s\S]*these waited")
     tmux.press("v", until=r"^  start_thread|^  libc\.so")
     tmux.press("v", "f", until=r"auditor-1 +holds +audit_lock")
-    tmux.press("f", "s", "s", "s", "s", "s", until=r"^LOCK .*\naccounts_lock .*\naudit[\s\S]*: name")
+    tmux.press("f", *"sssss", until=r"^LOCK .*\naccounts_lock .*\naudit[\s\S]*: name")
     tmux.press("Down", "Enter", until=r"^audit_lock \(mutex\)")
     tmux.press("/", "CACHq", until="No lock matches")
     tmux.press("BSpace", "Enter", until=r"^LOCK .*\ncache\.lock .*\n\n[\s\S]*filter: CACH$")

@@ -204,7 +204,7 @@ int completion_run(const struct options *options)
 	g_auto(GStrv) shells = g_strsplit(SHELLS, " ", -1);
 	const char *shell = options->operands->pdata[0];
 
-	for (size_t i = 0; shells[i]; i++) {
+	for (size_t i = 0; i < G_N_ELEMENTS(printers); i++) {
 		if (g_str_equal(shell, shells[i])) {
 			printers[i]();
 			return EXIT_DONE;

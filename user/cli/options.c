@@ -28,61 +28,61 @@ const struct command commands[] = {
 #define INTO(field) offsetof(struct options, field)
 
 const struct option_spec option_specs[] = {
-	{ "pid", 'p', "PID[,PID...]", LIVE | COMMAND_DOCTOR, &pids_value, INTO(pids),
+	{ "pid", 'p', LIVE | COMMAND_DOCTOR, "PID[,PID...]", &pids_value, INTO(pids),
 	  .help = "running processes", .heading = "Target" },
-	{ "cgroup", 0, "DIR", LIVE, &directory_value, INTO(cgroup),
+	{ "cgroup", 0, LIVE, "DIR", &directory_value, INTO(cgroup),
 	  .help = "a service or container, with processes that start later" },
-	{ "all", 'a', NULL, LIVE, &switch_value, INTO(all), .help = "the whole system" },
+	{ "all", 'a', LIVE, NULL, &switch_value, INTO(all), .help = "the whole system" },
 
-	{ "duration", 'd', "TIME", LIVE, &time_value, INTO(duration_ns),
+	{ "duration", 'd', LIVE, "TIME", &time_value, INTO(duration_ns),
 	  .help = "how long to trace; 0 is until Ctrl-C or the target's exit (default: 10s, but 0 for a launched command and for top)",
 	  .heading = "Tracing" },
-	{ "output", 'o', "FILE", LIVE, &file_value, INTO(output),
+	{ "output", 'o', LIVE, "FILE", &file_value, INTO(output),
 	  .help = "also save the recording" },
-	{ "max-size", 0, "SIZE", LIVE, &size_value, INTO(max_bytes),
+	{ "max-size", 0, LIVE, "SIZE", &size_value, INTO(max_bytes),
 	  .help = "stop when the recording reaches this size (default: 1G)" },
-	{ "overhead", 0, "PERCENT", LIVE, &percent_value, INTO(overhead_percent),
+	{ "overhead", 0, LIVE, "PERCENT", &percent_value, INTO(overhead_percent),
 	  .help = "budget for the target's slowdown; 100 probes every call, 0 sets no uprobe (default: 5, but 100 for a launched command and 0 with -a)" },
-	{ "ring-size", 0, "SIZE", LIVE, &size_value, INTO(ring_bytes),
+	{ "ring-size", 0, LIVE, "SIZE", &size_value, INTO(ring_bytes),
 	  .help = "each CPU's event buffer; raise it if events are lost" },
-	{ "perf-uprobes", 0, NULL, LIVE, &switch_value, INTO(perf_uprobes),
+	{ "perf-uprobes", 0, LIVE, NULL, &switch_value, INTO(perf_uprobes),
 	  .help = "attach as on kernels that lack uprobe_multi" },
-	{ "no-ptrace", 0, NULL, COMMAND_TRACE, &switch_value, INTO(no_ptrace),
+	{ "no-ptrace", 0, COMMAND_TRACE, NULL, &switch_value, INTO(no_ptrace),
 	  .help = "leave a launched command free for a debugger or LeakSanitizer" },
 
-	{ "config", 'c', "FILE", ANALYSING, &file_value, INTO(config_path),
+	{ "config", 'c', ANALYSING, "FILE", &file_value, INTO(config_path),
 	  .help = "lock hierarchy, assertions, custom locks and spans, in YAML",
 	  .heading = "Analysis" },
-	{ "debug-dir", 0, "DIR", ANALYSING, &directories_value, INTO(debug_dirs),
+	{ "debug-dir", 0, ANALYSING, "DIR", &directories_value, INTO(debug_dirs),
 	  .help = "also look here for debug files; may be repeated" },
-	{ "binary", 0, "FILE", COMMAND_REPORT | COMMAND_DIFF, &file_value, INTO(binary),
+	{ "binary", 0, COMMAND_REPORT | COMMAND_DIFF, "FILE", &file_value, INTO(binary),
 	  .help = "symbols for a Mono locks.PID trace" },
-	{ "fail-on", 0, "LEVEL", JUDGING, &fail_level_value, INTO(fail_on),
+	{ "fail-on", 0, JUDGING, "LEVEL", &fail_level_value, INTO(fail_on),
 	  .help = "exit with 3 on a finding at this level: error (default), warning or never" },
 
-	{ "lock", 0, "GLOB", ANALYSING, &text_value, INTO(filter.lock),
+	{ "lock", 0, ANALYSING, "GLOB", &text_value, INTO(filter.lock),
 	  .help = "only locks with this name", .heading = "Filters" },
-	{ "thread", 0, "TID|GLOB", ANALYSING, &text_value, INTO(filter.thread),
+	{ "thread", 0, ANALYSING, "TID|GLOB", &text_value, INTO(filter.thread),
 	  .help = "only this thread, or threads with this name" },
-	{ "process", 0, "PID|GLOB", ANALYSING, &text_value, INTO(filter.process),
+	{ "process", 0, ANALYSING, "PID|GLOB", &text_value, INTO(filter.process),
 	  .help = "only this process, or processes with this name" },
-	{ "from", 0, "TIME", JUDGING, &time_value, INTO(filter.from_ns),
+	{ "from", 0, JUDGING, "TIME", &time_value, INTO(filter.from_ns),
 	  .help = "only from this long after the start" },
-	{ "to", 0, "TIME", JUDGING, &time_value, INTO(filter.to_ns),
+	{ "to", 0, JUDGING, "TIME", &time_value, INTO(filter.to_ns),
 	  .help = "only up to this long after the start" },
-	{ "top", 0, "N", JUDGING, &count_value, INTO(filter.top),
+	{ "top", 0, JUDGING, "N", &count_value, INTO(filter.top),
 	  .help = "only the N locks with the most waiting" },
 
-	{ "format", 'f', "NAME", JUDGING, &format_value, INTO(format),
+	{ "format", 'f', JUDGING, "NAME", &format_value, INTO(format),
 	  .help = "what to write to standard output (default: text)", .heading = "Output" },
-	{ "by", 0, "STACK", RENDERING, &stack_choice_value, INTO(by),
+	{ "by", 0, RENDERING, "STACK", &stack_choice_value, INTO(by),
 	  .help = "waiter (default) or holder, where a format has one stack per sample" },
-	{ "threshold", 0, "TIME", RENDERING, &time_value, INTO(threshold_ns),
+	{ "threshold", 0, RENDERING, "TIME", &time_value, INTO(threshold_ns),
 	  .help = "for -f dvm: shorter waits are sampled (default: 10ms)" },
-	{ "verbose", 'v', NULL, EVERYWHERE, &switch_value, INTO(verbose),
+	{ "verbose", 'v', EVERYWHERE, NULL, &switch_value, INTO(verbose),
 	  .help = "every lock and finding, with whole stacks" },
-	{ "help", 'h', NULL, EVERYWHERE, &switch_value, INTO(help), .help = "print this help" },
-	{ "version", 'V', NULL, EVERYWHERE, &switch_value, INTO(version),
+	{ "help", 'h', EVERYWHERE, NULL, &switch_value, INTO(help), .help = "print this help" },
+	{ "version", 'V', EVERYWHERE, NULL, &switch_value, INTO(version),
 	  .help = "print the version" },
 	{ 0 },
 };
@@ -285,10 +285,11 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
 		return -EINVAL;
 	if (result || options->help || options->version)
 		return result;
-	if (options->command->id == COMMAND_TRACE && optind < argc)
-		options->launch = argv + optind;
-	for (int i = optind; !options->launch && i < argc; i++)
-		g_ptr_array_add(options->operands, argv[i]);
+	if (options->command->id == COMMAND_TRACE)
+		options->launch = optind < argc ? argv + optind : NULL;
+	else
+		for (int i = optind; i < argc; i++)
+			g_ptr_array_add(options->operands, argv[i]);
 	result = check_usage(options, given, err);
 	apply_defaults(options);
 	return result;

@@ -78,9 +78,9 @@ enum value_hint {
 
 struct option_spec {
 	const char *name;
-	char letter;	   /* 0 if it has none */
-	const char *value; /* its name in help; NULL for a switch */
+	char letter; /* 0 if it has none */
 	unsigned int commands;
+	const char *value; /* its name in help; NULL for a switch */
 	const struct value_type *type;
 	size_t offset; /* in struct options */
 	const char *help;

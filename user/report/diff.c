@@ -143,14 +143,14 @@ static int by_string(const void *a, const void *b)
 /* A cycle is its set of locks, whether or not it has closed; any other finding has a place too. */
 static char *finding_key(const struct finding *finding)
 {
-	g_autofree const char **names = g_new0(const char *, finding->lock_count + 1);
+	g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(1, NULL, TRUE);
 	g_autofree char *locks = NULL, *place = NULL;
 
 	for (size_t i = 0; i < finding->lock_count; i++)
-		names[i] = finding->locks[i]->base_name;
+		g_ptr_array_add(names, (void *)finding->locks[i]->base_name);
 	if (finding_is_cycle(finding))
-		qsort(names, finding->lock_count, sizeof(*names), by_string);
-	locks = g_strjoinv("\n", (char **)names);
+		g_ptr_array_sort(names, by_string);
+	locks = g_strjoinv("\n", (char **)names->pdata);
 	if (finding_is_cycle(finding))
 		return g_steal_pointer(&locks);
 	place = frame_label(finding->step_count ? site_frame(finding->steps[0].wanted_at) : NULL);

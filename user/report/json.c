@@ -3,6 +3,7 @@
 
 #include <glib.h>
 
+#include "report/names.h"
 #include "report/text.h"
 
 #define SCHEMA 1
@@ -124,9 +125,9 @@ static void put_lock(yajl_gen json, const struct lock_class *lock)
 	json_uint(json, "probed_wait_ns", lock->probed_wait_ns);
 	json_uint(json, "hold_ns", lock->holds.total_ns);
 	json_string(json, "named_by",
-		    lock->is_static || !lock->origin.stack ? "variable"
-		    : lock->origin_is_init		   ? "init"
-							   : "acquire");
+		    !lock_is_named_by_origin(lock) ? "variable"
+		    : lock->origin_is_init	   ? "init"
+						   : "acquire");
 	json_stack(json, "origin", lock->origin.stack);
 	put_distribution(json, "waits", &lock->waits);
 	put_distribution(json, "holds", &lock->holds);

@@ -166,6 +166,14 @@ char *frame_location(const struct frame *frame)
 	return frame->line ? g_strdup_printf("%s:%u", file, frame->line) : g_steal_pointer(&file);
 }
 
+bool lock_is_named_by_origin(const struct lock_class *lock)
+{
+	g_autofree char *origin = frame_label(site_frame(lock->origin));
+	g_autofree char *name = name_safe(lock->base_name);
+
+	return lock->origin.stack && g_str_equal(origin, name);
+}
+
 char *thread_label(const struct thread_ref *thread)
 {
 	if (thread->name && *thread->name)

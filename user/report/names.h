@@ -35,6 +35,9 @@ char *frame_label(const struct frame *frame);
 /* "cache.c:210", with no directory; NULL if the file is unknown. */
 char *frame_location(const struct frame *frame);
 
+/* Whether the name of @lock is that of its origin, and not of a variable or from a runtime. */
+bool lock_is_named_by_origin(const struct lock_class *lock);
+
 /* The name, else "thread 4121". */
 char *thread_label(const struct thread_ref *thread);
 

@@ -20,6 +20,7 @@
 struct rule {
 	const char *name;
 	bool reentered;
+	bool named_by_first_use;
 	GPtrArray *under; /* of struct nesting: the locks taken while this is held */
 	enum {
 		UNVISITED,
@@ -65,6 +66,7 @@ static struct rule *rule_for(struct rules *rules, const struct lock_class *lock)
 		g_ptr_array_add(rules->all, rule);
 	}
 	rule->reentered |= lock->reentered;
+	rule->named_by_first_use |= lock_is_named_by_origin(lock) && !lock->origin_is_init;
 	return rule;
 }
 
@@ -96,17 +98,24 @@ static int most_frequent_first(const void *a, const void *b)
 	return (x->count < y->count) - (x->count > y->count);
 }
 
+/* Locks whose stack could not be read share a class, and would be others in the next run. */
+static bool is_nameable(const struct lock_class *lock)
+{
+	return !g_str_has_prefix(lock->base_name, "[unknown");
+}
+
 static void gather(struct rules *rules, const struct result *result)
 {
 	g_autoptr(GPtrArray) edges = g_ptr_array_new();
 
 	for (size_t i = 0; i < result->edge_count; i++)
-		g_ptr_array_add(edges, (void *)result->edges[i]);
+		if (is_nameable(result->edges[i]->from) && is_nameable(result->edges[i]->to))
+			g_ptr_array_add(edges, (void *)result->edges[i]);
 	g_ptr_array_sort(edges, most_frequent_first);
 	for (size_t i = 0; i < edges->len; i++)
 		add_edge(rules, result, edges->pdata[i]);
 	for (size_t i = 0; i < result->lock_count; i++)
-		if (result->locks[i]->acquisitions)
+		if (result->locks[i]->acquisitions && is_nameable(result->locks[i]))
 			rule_for(rules, result->locks[i]);
 }
 
@@ -201,7 +210,8 @@ static void print_locks(FILE *out, struct rules *rules)
 		put_string(out, ", variable: ", glob);
 		if (!rule->is_leaf)
 			fprintf(out, ", level: %d", rule->level);
-		fputs(rule->reentered ? ", global: true}  # taken recursively\n" : "}\n", out);
+		fputs(rule->reentered ? ", global: true}  # taken recursively" : "}", out);
+		fputs(rule->named_by_first_use ? "  # only if first taken there\n" : "\n", out);
 	}
 }
 

@@ -139,7 +139,8 @@ char **text_caveats(const struct result *result)
 	if (all->failed_stacks)
 		add_caveat(caveats, "%s %s%s could not be read.",
 			   COUNTED(all->failed_stacks, "stack"));
-	if (all->rooted_stacks < 0.99 * all->acquire_stacks)
+	if (result->traces[0].source != TRACE_MONO &&
+	    all->rooted_stacks < 0.99 * all->acquire_stacks)
 		add_caveat(
 			caveats,
 			"%s of the stacks of acquisitions stop short of their thread's start.",
@@ -183,10 +184,12 @@ char *text_filter(const struct filter *filter)
 		if (values[i])
 			g_string_append_printf(text, ", %s %s", names[i], value);
 	}
+	if (filter->from_ns || filter->to_ns)
+		g_string_append(text, ", the time");
 	if (filter->from_ns)
-		g_string_append_printf(text, ", from %s", human_duration(filter->from_ns).text);
+		g_string_append_printf(text, " from %s", human_duration(filter->from_ns).text);
 	if (filter->to_ns)
-		g_string_append_printf(text, ", up to %s", human_duration(filter->to_ns).text);
+		g_string_append_printf(text, " up to %s", human_duration(filter->to_ns).text);
 	return text->len ? g_strdup_printf("Narrowed to%s.", text->str + 1) : NULL;
 }
 
@@ -207,7 +210,10 @@ static int text_finish(void *state, const struct result *result, struct error *e
 
 	text_print_subject(&page, result);
 	if (narrowed)
-		page_line(&page, 0, "%s", narrowed);
+		page_line(&page, 0, "%s%s", narrowed,
+			  result->lock_count || result->unclassified_count
+				  ? ""
+				  : " No lock matches that.");
 	/* For a hung process, "No findings" is not the answer. */
 	if (text_has_alarm(result))
 		text_print_findings(&page, result);

@@ -14,7 +14,7 @@ char *text_finding_reason(const struct finding *finding);
 /* What its steps do with the lock that they hold, or with the @second one: "holds", "takes". */
 const char *text_step_verb(const struct finding *finding, bool second);
 
-/* "Narrowed to lock cache*, from 2.0 s.", so that it does not pass for a whole report; or NULL. */
+/* "Narrowed to lock cache*.", so that it does not pass for a whole report; or NULL. */
 char *text_filter(const struct filter *filter);
 /* "shop (pid 4121), 10.0 s, 9 threads." */
 char *text_subject(const struct result *result);

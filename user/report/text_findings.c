@@ -218,7 +218,7 @@ static bool same_wait(const struct step *a, const struct step *b)
 /* A pool of a thousand threads stuck at one place is one line. */
 static void print_stuck(struct page *page, const struct finding *finding)
 {
-	g_autofree bool *told = g_new0(bool, finding->stuck_count);
+	bool *told = g_new0(bool, finding->stuck_count);
 	size_t sites = 0, left = finding->stuck_count;
 
 	page_line(page, 2,
@@ -243,26 +243,26 @@ static void print_stuck(struct page *page, const struct finding *finding)
 		sites++;
 	}
 	page_rest(page, 4, left);
+	g_free(told);
 }
 
 void text_print_finding_title(struct page *page, const struct finding *finding, const char *label,
 			      enum ink ink)
 {
 	g_autofree char *title = text_finding_title(finding);
-	g_autofree char *times = NULL;
 
-	if (finding->count > 1 && finding->kind != FINDING_DEADLOCK)
-		times = g_strdup_printf("  (%s times)", human_count(finding->count).text);
-	page_line(page, 0, "%s%s%s  %s%s%s%s", page_ink(page, ink), label,
-		  page_ink(page, INK_PLAIN), page_ink(page, INK_STRONG), title,
-		  page_ink(page, INK_PLAIN), times ? times : "");
+	page_line(page, 0, "%s%s%s  %s%s%s", page_ink(page, ink), label, page_ink(page, INK_PLAIN),
+		  page_ink(page, INK_STRONG), title, page_ink(page, INK_PLAIN));
 }
 
 void text_print_evidence(struct page *page, const struct finding *finding)
 {
 	g_autofree char *reason = text_finding_reason(finding);
 
-	if (reason)
+	if (finding->count > 1 && finding->kind != FINDING_DEADLOCK)
+		page_line(page, 2, "Seen %s times. %s", human_count(finding->count).text,
+			  reason ? reason : "");
+	else if (reason)
 		page_line(page, 2, "%s", reason);
 	print_steps(page, finding);
 	if (finding->stuck_count)

@@ -103,31 +103,37 @@ static int most_waiting_first(const void *a, const void *b)
 	return (x->wait_ns < y->wait_ns) - (x->wait_ns > y->wait_ns);
 }
 
+static int by_pid(const void *a, const void *b)
+{
+	const struct coverage *x = a, *y = b;
+
+	return (x->pid > y->pid) - (x->pid < y->pid);
+}
+
 static const struct coverage *process_of(const struct result *result, uint32_t pid)
 {
-	for (size_t i = 0; i < result->process_count; i++)
-		if (result->processes[i].pid == pid)
-			return &result->processes[i];
-	return NULL;
+	struct coverage key = { .pid = pid };
+
+	return bsearch(&key, result->processes, result->process_count, sizeof(key), by_pid);
 }
 
 /* Merged recordings have classes that span processes, and stay whole. */
 static GPtrArray *group_locks(const struct result *result)
 {
-	g_autoptr(GHashTable) by_pid = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) group_of_pid = g_hash_table_new(NULL, NULL);
 	GPtrArray *groups = g_ptr_array_new_with_free_func(group_free);
 	bool split = result->process_count > 1 && result->trace_count == 1;
 
 	for (size_t i = 0; i < result->lock_count; i++) {
 		const struct lock_class *lock = result->locks[i];
 		void *key = GUINT_TO_POINTER(split ? lock->pid : 0);
-		struct group *group = g_hash_table_lookup(by_pid, key);
+		struct group *group = g_hash_table_lookup(group_of_pid, key);
 
 		if (!group) {
 			group = g_new0(struct group, 1);
 			group->process = split ? process_of(result, lock->pid) : NULL;
 			group->locks = g_ptr_array_new();
-			g_hash_table_insert(by_pid, key, group);
+			g_hash_table_insert(group_of_pid, key, group);
 			g_ptr_array_add(groups, group);
 		}
 		g_ptr_array_add(group->locks, (void *)lock);
@@ -159,7 +165,7 @@ static int most_held_first(const void *a, const void *b)
 /* A function's name in the LOCK column puzzles a new reader. */
 static void print_legend(struct page *page, const struct lock_class *first)
 {
-	if (!first->is_static && first->origin.stack)
+	if (lock_is_named_by_origin(first))
 		page_line(page, 0, "%sA lock on the heap is named after the code that %s it.%s",
 			  page_ink(page, INK_FAINT),
 			  first->origin_is_init ? "initialised" : "first took",

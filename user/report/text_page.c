@@ -239,8 +239,10 @@ static void print_row(const struct table *table, struct page *page, const int *w
 
 		if (!widths[i])
 			continue;
-		if (page_width(text) > widths[i])
-			text = shortened = name_shorten(text, widths[i]);
+		if (page_width(text) > widths[i]) {
+			shortened = name_shorten(text, widths[i]);
+			text = shortened;
+		}
 		slack = widths[i] - page_width(text);
 		padding += column->right ? slack : 0;
 		if (*text) {

@@ -47,13 +47,14 @@ static void add_locks(struct scene *scene, const char *name, struct site site)
 		scene->holders[i] =
 			(struct holder){ site, .wait_ns = NS_PER_S, .activity = activity,
 					 .rows = scene->rows, .row_count = 1 };
-		scene->classes[i] = (struct lock_class){ .name = name,
-							 .kind = LOCK_RWLOCK,
-							 .pid = 10,
-							 .instances = 512,
-							 .waits = { 8112, NS_PER_S },
-							 .holders = &scene->holders[i],
-							 .holder_count = 1 };
+		scene->classes[i] =
+			(struct lock_class){ .name = name,
+					     .kind = LOCK_RWLOCK,
+					     .pid = 10,
+					     .instances = 512,
+					     .waits = { .count = 8112, .total_ns = NS_PER_S },
+					     .holders = &scene->holders[i],
+					     .holder_count = 1 };
 		scene->locks[i] = &scene->classes[i];
 	}
 }
@@ -68,7 +69,7 @@ static void scene_init(struct scene *scene, const char *name)
 						    3, STACK_TRUNCATED) };
 	struct thread_ref thread = { 10, 11, name };
 
-	*scene = (struct scene){ catalog, .process = { 10, name } };
+	*scene = (struct scene){ catalog, .process = { .pid = 10, .name = name } };
 	add_locks(scene, name, site);
 	scene->steps[0] = scene->steps[1] =
 		(struct step){ thread, scene->locks[0], site, true, scene->locks[1], site, false };
@@ -94,7 +95,9 @@ static void scene_init(struct scene *scene, const char *name)
 	scene->open_wait =
 		(struct open_wait){ thread, scene->locks[0], site, thread, site, NS_PER_S, true };
 	scene->span_wait = (struct span_wait){ scene->locks[0], NS_PER_S };
-	scene->span = (struct span){ name, .waits = &scene->span_wait, .wait_count = 1 };
+	scene->span =
+		(struct span){ name, .calls = { .count = 1200, .total_ns = 4 * NS_PER_S },
+			       .wait_ns = NS_PER_S, .waits = &scene->span_wait, .wait_count = 1 };
 	scene->result = (struct result){
 		&scene->trace,
 		1,
@@ -180,6 +183,16 @@ static void what_is_left_out_is_counted(void **state G_GNUC_UNUSED)
 	catalog_free(scene.catalog);
 }
 
+static void spans_show_their_waiting_by_lock(void **state G_GNUC_UNUSED)
+{
+	struct scene scene;
+
+	scene_init(&scene, "f");
+	check_says(&scene, "SPAN  CALLS   TIME   P99  LOCK WAIT  SHARE OF TIME, BY LOCK\n"
+			   "f     1,200  4.0 s  0 ns      1.0 s  f 25%\n");
+	catalog_free(scene.catalog);
+}
+
 static void what_was_not_seen_is_said(void **state G_GNUC_UNUSED)
 {
 	struct scene scene;
@@ -211,6 +224,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_line_fits_the_terminal),
 		cmocka_unit_test(what_is_left_out_is_counted),
+		cmocka_unit_test(spans_show_their_waiting_by_lock),
 		cmocka_unit_test(what_was_not_seen_is_said),
 	};
 
