@@ -15,7 +15,6 @@ static int root_fd;
 
 static void remove_root(void)
 {
-	unlinkat(root_fd, MAP, 0);
 	unlinkat(root_fd, "tmp", AT_REMOVEDIR);
 	rmdir(root);
 }
@@ -41,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	g_autofree char *text = g_strndup((const char *)data, size);
 	uint64_t address = strtoull(text ?: "", NULL, 16) + 1;
-	int fd = openat(root_fd, MAP, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	int fd = openat(root_fd, MAP, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	struct catalog *catalog = catalog_new();
 	struct perf_map *growing = perf_map_new(catalog, root_fd, 1, getuid());
 	struct perf_map *whole = perf_map_new(catalog, root_fd, 1, getuid());
@@ -56,5 +55,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	perf_map_free(whole);
 	catalog_free(catalog);
 	close(fd);
+	unlinkat(root_fd, MAP, 0);
 	return 0;
 }
