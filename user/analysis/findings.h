@@ -19,7 +19,7 @@ void findings_trace_end(struct findings *findings);
 void findings_thread_start(struct findings *findings, struct thread *thread);
 /* Its holds are still listed. @dying: it ends with its process, an exec or the trace. */
 void findings_thread_exit(struct findings *findings, struct thread *thread, bool dying);
-/* After a gap or a closed window has emptied the held list. */
+/* The held list loses sight of a hold or an attempt. It may also run after the thread's exit. */
 void findings_thread_gap(struct findings *findings, struct thread *thread);
 
 /*

@@ -9,6 +9,9 @@
 
 #include "analysis/findings_violations.h"
 
+/* An edge that is in this many long cycles is their common cause. */
+#define COMMON_CAUSE_CYCLES 3
+
 struct cycle {
 	struct finding finding;
 	enum rank rank;
@@ -154,6 +157,21 @@ static void set_evidence(struct cycles *cycles, struct cycle *cycle, const struc
 	finding_set_steps(&cycle->finding, steps, count);
 }
 
+/* Counts a new cycle. Returns false if it is not worth keeping. */
+static bool make_room(struct cycles *cycles, const struct cycle_step *steps, size_t count,
+		      enum severity severity)
+{
+	for (size_t i = 0; count > 2 && i < count; i++)
+		if (steps[i].edge->cls->long_cycles[severity] >= COMMON_CAUSE_CYCLES)
+			return false;
+	for (size_t i = 0; count > 2 && i < count; i++)
+		if (steps[i].edge->from->cls != steps[i].edge->to->cls)
+			steps[i].edge->cls->long_cycles[severity]++;
+	if (cycles->made[severity]++ == FINDINGS_MAX_LISTED)
+		note_unlisted(cycles->replay, FINDING_ORDER_CYCLE, severity);
+	return cycles->made[severity] <= FINDINGS_MAX_LISTED;
+}
+
 bool cycles_add(void *context, const struct cycle_step *steps, size_t count, unsigned flaws)
 {
 	struct cycles *cycles = context;
@@ -170,9 +188,7 @@ bool cycles_add(void *context, const struct cycle_step *steps, size_t count, uns
 	cycle = g_hash_table_lookup(cycles->by_key, by_class)
 			?: g_hash_table_lookup(cycles->by_key, by_site);
 	if (!cycle) {
-		if (cycles->made[verdict->severity]++ == FINDINGS_MAX_LISTED)
-			note_unlisted(cycles->replay, FINDING_ORDER_CYCLE, verdict->severity);
-		if (cycles->made[verdict->severity] > FINDINGS_MAX_LISTED)
+		if (!make_room(cycles, steps, count, verdict->severity))
 			return true;
 		cycle = g_new0(struct cycle, 1);
 		g_ptr_array_add(cycles->all, cycle);
@@ -206,19 +222,29 @@ static void add_pairs(GHashTable *pairs, const struct finding *finding)
 }
 
 /*
- * One wrong edge closes a cycle with every path that it opposes. Each error that adds an edge is
- * listed; a lesser cycle longer than two must have nothing in common with those before it.
+ * One wrong edge closes a cycle with every path that it opposes. So a cycle longer than two
+ * must have nothing in common with those before it, unless it is one of a few errors.
  */
-static bool is_new(const struct cycle *cycle, GHashTable *pairs)
+static bool is_new(const struct replay *replay, const struct cycle *cycle, GHashTable *pairs)
 {
 	const struct finding *finding = &cycle->finding;
 	size_t known = 0;
 
-	for (size_t i = 0; i < finding->step_count; i++)
-		known += g_hash_table_contains(pairs, pair_key(&finding->steps[i]));
-	if (finding->severity == SEVERITY_ERROR || finding->step_count == 2)
-		return known < finding->step_count;
-	return known == 0;
+	for (size_t i = 0; i < finding->step_count; i++) {
+		if (!g_hash_table_contains(pairs, pair_key(&finding->steps[i])))
+			continue;
+		known++;
+		if (finding->step_count == 2)
+			continue;
+		if (finding->severity != SEVERITY_ERROR)
+			return false;
+		if (cycle->class_edges[i]->long_cycles[SEVERITY_ERROR] >= COMMON_CAUSE_CYCLES) {
+			replay_note(replay, "Further cycles through %s -> %s are not listed.",
+				    finding->steps[i].holds->name, finding->steps[i].wants->name);
+			return false;
+		}
+	}
+	return known < finding->step_count;
 }
 
 static int compare_cycles(const void *left, const void *right)
@@ -240,7 +266,7 @@ void cycles_list(struct cycles *cycles, GPtrArray *findings, GPtrArray *edges)
 	for (guint i = 0; i < cycles->all->len; i++) {
 		struct cycle *cycle = cycles->all->pdata[i];
 
-		if (!is_new(cycle, pairs))
+		if (!is_new(cycles->replay, cycle, pairs))
 			continue;
 		add_pairs(pairs, &cycle->finding);
 		g_ptr_array_add(findings, &cycle->finding);

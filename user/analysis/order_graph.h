@@ -64,7 +64,8 @@ enum rank {
 /* The edges of all graphs between two classes. */
 struct class_edge {
 	struct order_edge public;
-	enum rank rank;	 /* of the best cycle through it so far */
+	enum rank rank;				  /* of the best cycle through it so far */
+	uint32_t long_cycles[SEVERITY_ERROR + 1]; /* those through it of more than two steps */
 	uint8_t sampled; /* the kinds of witness that the graph of classes has */
 	uint32_t from_instance, to_instance; /* of its first witness */
 	bool selected, by_selected_thread;   /* by the filter */

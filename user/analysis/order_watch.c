@@ -62,9 +62,6 @@ struct watch *watch_call(struct thread *thread, uint64_t now_ns)
 {
 	struct life *life = thread->order;
 
-	/* The replay has met a contradiction, and no longer knows what the thread holds. */
-	if (life->watch && life->watch->complete && !thread->complete)
-		watch_close(life, life->watch->last_call_ns);
 	if (!life->watch) {
 		life->watch = g_new(struct watch, 1);
 		*life->watch = (struct watch){
@@ -96,7 +93,7 @@ void watch_gap(struct thread *thread, uint64_t now_ns)
 	struct life *life = thread->order;
 
 	/* A window closes at a known time. A loss is noticed later than it began. */
-	if (life->watch)
+	if (life && life->watch)
 		watch_close(life, thread->process->probed ? life->watch->last_call_ns : now_ns);
 }
 
