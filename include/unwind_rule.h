@@ -25,7 +25,8 @@ struct unwind_rule {
 	__s32 cfa_offset;
 	__s16 bp_offset; /* the caller's rbp is at CFA + bp_offset; 0 if it is still in rbp */
 	__u8 type;
-	__u8 unused;
+	/* The lock that this frame sleeps for is this many words below its rsp; 0 if none is. */
+	__u8 lock_slot;
 };
 
 _Static_assert(sizeof(struct unwind_rule) == 8, "a rule is one word");

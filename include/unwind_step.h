@@ -44,6 +44,8 @@ static __always_inline enum walk_state unwind_step(struct unwind_regs *regs,
 {
 	__u64 cfa = regs->sp + rule.cfa_offset;
 
+	if (rule.lock_slot && !regs->lock)
+		unwind_read(memory, regs->sp - rule.lock_slot * 8ULL, &regs->lock);
 	if (rule.type != UNWIND_SP) {
 		if (rule.type == UNWIND_ROOT)
 			return WALK_ROOT;

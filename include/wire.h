@@ -124,6 +124,7 @@ struct wire_sleep {
 	__u64 end_ns;
 	__u64 stack;
 	__u64 futex; /* its address, if this is a futex wait */
+	__u64 lock;  /* as the walk of its stack found it */
 	__u32 futex_value;
 	__u16 futex_op;
 	__s16 syscall;
@@ -152,7 +153,7 @@ struct wire_wait {
 				   */
 };
 
-#define RECENT_SLEEPS 8
+#define RECENT_SLEEPS 16
 
 /* A thread's sleep number n is at n % RECENT_SLEEPS. header.count from header.seq on are news. */
 struct wire_off_cpu {
@@ -178,10 +179,13 @@ struct unwind_regs {
 	__u64 sp;
 	__u64 bp;
 	__u64 bp_at; /* if not 0, rbp is there on the stack */
+	__u64 lock;  /* from the innermost frame with a lock_slot; else 0 */
 };
 
-/* Set in the id of a sample, which defines a stack for one event only. */
+/* Set in the id of a sample, which the loader forgets after a few seconds. */
 #define STACK_ID_SAMPLE (1ULL << 63)
+/* With that: the loader walked this stack itself. */
+#define STACK_ID_LOADER (1ULL << 62)
 
 /* header.count return addresses; a WIRE_STACK ends after them. */
 struct wire_stack {
@@ -189,6 +193,7 @@ struct wire_stack {
 	__u64 id;
 	__u64 time_ns;
 	__u64 state;
+	__u64 lock; /* where the loader ended the walk: that of its unwind_regs */
 	__u64 pcs[MAX_FRAMES];
 };
 
@@ -286,16 +291,15 @@ struct cpu_stats {
 	__u64 first_loss_ns; /* the loader clears it */
 	__u64 waits_logged;
 	__u64 sleeps_unwound;
-	__u64 samples;
 	__u64 has_batch; /* the running thread may have unsent calls; the loader clears it */
 	__u64 untracked_threads;
-	__u64 unused;
+	__u64 unused[2];
 	__u32 hits[COUNTED_FUNCTIONS]; /* by function; the last counts all later ones too */
 	struct meter meters[METERS];
 };
 
 _Static_assert(sizeof(union probe_cookie) == 8, "a cookie is one word");
 _Static_assert(sizeof(struct wire_call) == 32, "no padding");
-_Static_assert(sizeof(struct wire_wait) == 112, "no padding");
-_Static_assert(sizeof(struct wire_task) == 208, "no padding");
+_Static_assert(sizeof(struct wire_wait) == 120, "no padding");
+_Static_assert(sizeof(struct wire_task) == 224, "no padding");
 _Static_assert(sizeof(struct cpu_stats) % 64 == 0, "CPUs share no cache line");

@@ -1,5 +1,7 @@
 #include "capture/addresses.h"
 
+#include "capture/runtime_variables.h"
+
 #define ADDRESS_BITS 14
 
 struct known_address *addresses_new(void)
@@ -7,17 +9,26 @@ struct known_address *addresses_new(void)
 	return g_new0(struct known_address, 1 << ADDRESS_BITS);
 }
 
-static struct lock_ref lock_at(struct session *session, struct process *process, uint64_t address)
+static void describe(struct session *session, struct process *process, struct known_address *known)
 {
-	struct lock_ref lock = { .id = address };
+	struct lock_ref *lock = &known->lock;
+	const struct symbol *variable;
+	struct objfile *debug_file;
 	struct location at;
 
-	if (process_locate_data(process, address, session->now_ns, &at) && at.file) {
-		symbolizer_prepare(session->symbolizer, at.file, process_root_fd(process));
-		lock.name = symbolizer_variable(session->symbolizer, at.file, at.vaddr);
-		lock.flags = EVENT_STATIC;
-	}
-	return lock;
+	lock->id = known->address;
+	if (!process_locate_data(process, known->address, session->now_ns, &at) || !at.file)
+		return;
+	symbolizer_prepare(session->symbolizer, at.file, process_root_fd(process));
+	lock->name = symbolizer_variable(session->symbolizer, at.file, at.vaddr);
+	lock->flags = EVENT_STATIC;
+
+	debug_file = symbolizer_debug_file(session->symbolizer, at.file);
+	variable = objfile_variable_at(at.file, at.vaddr);
+	if (!variable && debug_file)
+		variable = objfile_variable_at(debug_file, at.vaddr);
+	known->has_symbol = variable;
+	known->has_symbol |= runtime_variables_describe(session->catalog, &at, variable, lock);
 }
 
 struct known_address *addresses_find(struct session *session, struct traced_process *process,
@@ -29,10 +40,10 @@ struct known_address *addresses_find(struct session *session, struct traced_proc
 	const char *path;
 
 	if (known->address != address || known->process_serial != process->serial ||
-	    known->epoch != epoch)
-		*known = (struct known_address){ process->serial, address, epoch,
-						 .lock = lock_at(session, process->process,
-								 address) };
+	    known->epoch != epoch) {
+		*known = (struct known_address){ process->serial, address, .epoch = epoch };
+		describe(session, process->process, known);
+	}
 	if (maybe_shared && known->lock.id == address && !(known->lock.flags & EVENT_STATIC) &&
 	    process_shared_id(process->process, address, &id, &path))
 		known->lock.id = id | LOCK_ID_SHARED;

@@ -8,10 +8,15 @@ struct known_address {
 	uint64_t process_serial;
 	uint64_t address;
 	uint32_t epoch;
-	struct lock_ref lock; /* the lock that starts here; its kind is not set */
+	/* The lock that is here. It has a kind only if its variable is one of a runtime's. */
+	struct lock_ref lock;
+	bool has_symbol;
 	/* The last classified wait on a futex here, for later ones that come without a stack. */
 	bool was_waited;
 	struct waited waited;
+	/* For a semaphore that may be a lock or a signal. */
+	uint32_t turns;	    /* waits in a row by a thread that had just woken another here */
+	uint64_t proven_ns; /* when it last showed itself to be a lock */
 };
 
 struct known_address *addresses_new(void);

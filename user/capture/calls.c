@@ -54,7 +54,8 @@ static struct lock_ref lock_of(struct session *session, struct traced_process *p
 				      call->flags & CALL_PROCESS_SHARED)
 			       ->lock;
 	}
-	lock.kind = family_kinds[function->family];
+	if (custom || !lock.kind)
+		lock.kind = family_kinds[function->family];
 	return lock;
 }
 
@@ -192,9 +193,17 @@ static void emit_call(struct session *session, struct traced_thread *thread,
 		      const struct walked *walked)
 {
 	struct lock_ref lock = lock_of(session, thread->process, function, call);
-	struct event *event = session_emit_lock(session, op_events[function->op], thread, &lock);
-	const char *callee = walked ? walked->evidence.entry : NULL;
+	const char *callee = walked ? walked->entry : NULL;
+	struct event *event;
 
+	/* The GIL's mutexes are held only while it changes hands. */
+	if (lock.kind == LOCK_PYTHON_GIL) {
+		thread->attempt_address = 0;
+		return;
+	}
+	if (walked && walked->kind && !function->custom)
+		lock.kind = walked->kind;
+	event = session_emit_lock(session, op_events[function->op], thread, &lock);
 	event->stack = walked ? walked->from_caller : NULL;
 	event->flags |= event_flags(function, call);
 	if (function->flags & FUNCTION_ALSO_INIT) {
@@ -224,7 +233,7 @@ static void emit_function(struct session *session, struct traced_thread *thread,
 
 	event->name = catalog_string(session->catalog, function->name);
 	event->value = frame_address;
-	event->stack = walked ? walked->evidence.stack : NULL;
+	event->stack = walked ? walked->stack : NULL;
 }
 
 static void handle_entry(struct session *session, struct traced_thread *thread,

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/priority.h"
 #include "capture/addresses.h"
+#include "capture/clues.h"
 #include "capture/deliver.h"
 #include "capture/intake.h"
 #include "capture/launch.h"
@@ -110,6 +111,7 @@ static int session_open(struct session *session, struct error *err)
 	session->dropped = g_array_new(false, false, sizeof(uint32_t));
 	session->unready = g_ptr_array_new_with_free_func((GDestroyNotify)objfile_unref);
 	session->addresses = addresses_new();
+	session->clues = clues_new(session->catalog, session->symbolizer);
 	session->notes = g_ptr_array_new_with_free_func(g_free);
 	return check_target(options, err) ?: tracer_new(&tracer, &session->tracer, err);
 }
@@ -133,6 +135,7 @@ static void session_close(struct session *session)
 	g_array_unref(session->dropped);
 	g_ptr_array_unref(session->notes);
 	g_free(session->addresses);
+	clues_free(session->clues);
 }
 
 int capture_new(const struct capture_options *options, struct catalog *catalog,

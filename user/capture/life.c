@@ -184,7 +184,7 @@ uint64_t deliver_task(struct session *session, const struct queued *item)
 			 : NULL;
 	if (walked && process->probed)
 		session_emit(session, EVENT_THREAD_STACK, process->pid, thread->tid)->stack =
-			walked->evidence.stack;
+			walked->stack;
 	return 0;
 }
 

@@ -43,7 +43,9 @@ struct lock_ref {
 struct waited {
 	struct lock_ref lock; /* kind LOCK_NONE if it is idle */
 	const struct stack *stack;
-	enum owner_field owner;
+	const struct runtime *runtime;
+	enum lock_layout layout;
+	bool polls;
 };
 
 /* A call, to a function whose returns are probed, that has not returned. */
@@ -72,6 +74,7 @@ struct traced_thread {
 
 	uint64_t wait_start_ns; /* of the futex wait that it is in; else 0 */
 	struct waited waited;
+	uint64_t woken_futex; /* the last on which it woke a waiter for a lock */
 	uint32_t next_sleep;
 
 	/* As of the last snapshot that saw it. */
@@ -99,6 +102,7 @@ struct traced_process {
 	bool started; /* its PROCESS_START has been sent */
 	bool probed;
 	uint32_t window;
+	GSList *notes; /* of the runtimes, already sent */
 	GQueue thread_list;
 	GHashTable *threads; /* inner tid -> struct traced_thread */
 };
@@ -127,6 +131,7 @@ struct session {
 	GPtrArray *samples; /* read but not yet unwound */
 	GPtrArray *unready; /* files whose debug info is being opened */
 	struct known_address *addresses;
+	struct clues *clues;
 	uint64_t sample_serial;
 	uint64_t lost_events; /* queued so far */
 	uint64_t skipped_runs;

@@ -3,10 +3,17 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "objfile/placement.h"
+#include "capture/clues.h"
 
 /* A holder's sleep is reported only when it wakes a waiter, which may be a while later. */
 #define SAMPLE_LIFE_NS (5 * NS_PER_S)
+/* How often a perf map is checked for names that stacks lack. */
+#define PERF_MAP_POLL_NS (250 * NS_PER_MS)
+
+struct sample {
+	struct walked *walked;
+	uint64_t lock;
+};
 
 struct process_stacks {
 	GHashTable *all; /* the set of struct walked, compared by frames */
@@ -14,6 +21,8 @@ struct process_stacks {
 	GHashTable *samples, *old_samples; /* a sample's id serves one event */
 	uint64_t aged_ns;		   /* the old samples are from before this */
 	struct perf_map *perf_map;
+	uint32_t jit_version; /* the map's, at polled_ns */
+	uint64_t polled_ns;
 };
 
 static guint walked_hash(const void *key)
@@ -34,15 +43,23 @@ static gboolean walked_equal(const void *left, const void *right)
 	       !memcmp(a->pcs, b->pcs, a->depth * sizeof(a->pcs[0]));
 }
 
+static void walked_free(void *data)
+{
+	struct walked *walked = data;
+
+	g_free(walked->wait);
+	g_free(walked);
+}
+
 struct process_stacks *process_stacks_new(void)
 {
 	struct process_stacks *stacks = g_new0(struct process_stacks, 1);
 
-	stacks->all = g_hash_table_new_full(walked_hash, walked_equal, g_free, NULL);
+	stacks->all = g_hash_table_new_full(walked_hash, walked_equal, walked_free, NULL);
 	stacks->by_id = g_hash_table_new(NULL, NULL);
 	stacks->by_site = g_hash_table_new(NULL, NULL);
-	stacks->samples = g_hash_table_new(NULL, NULL);
-	stacks->old_samples = g_hash_table_new(NULL, NULL);
+	stacks->samples = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	stacks->old_samples = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	return stacks;
 }
 
@@ -64,7 +81,7 @@ void process_stacks_age(struct process_stacks *stacks, uint64_t now_ns)
 	stacks->aged_ns = clock_now_ns();
 	g_hash_table_unref(stacks->old_samples);
 	stacks->old_samples = stacks->samples;
-	stacks->samples = g_hash_table_new(NULL, NULL);
+	stacks->samples = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 }
 
 static struct walked *intern(struct process_stacks *stacks, const void *pcs, uint32_t depth,
@@ -107,8 +124,12 @@ void stacks_define(struct session *session, struct traced_process *process,
 							      : STACK_BROKEN;
 	struct walked *walked = intern(stacks, stack->pcs, stack->header.count, end);
 
-	g_hash_table_insert(stack->id & STACK_ID_SAMPLE ? stacks->samples : stacks->by_id,
-			    GSIZE_TO_POINTER(stack->id), walked);
+	if (stack->id & STACK_ID_SAMPLE)
+		g_hash_table_insert(
+			stacks->samples, GSIZE_TO_POINTER(stack->id),
+			g_memdup2(&(struct sample){ walked, stack->lock }, sizeof(struct sample)));
+	else
+		g_hash_table_insert(stacks->by_id, GSIZE_TO_POINTER(stack->id), walked);
 	if (!walked->named)
 		prepare_files(session, process->process, walked, stack->time_ns);
 }
@@ -172,48 +193,48 @@ static uint32_t outermost_inlined(const struct stack *stack, uint32_t index)
 	return index;
 }
 
-/* What the frame at @index called, and the file that this is in. */
-static struct objfile *call_target_at(struct session *session, struct traced_process *process,
-				      const struct walked *walked, uint32_t index,
-				      struct call_target *target)
+/* Gathers what is known of @walked's inner frames; in @callees, if not NULL, what each called. */
+static void gather_evidence(struct session *session, struct traced_process *process,
+			    const struct walked *walked, struct evidence *evidence,
+			    const struct frame *callees[EVIDENCE_FRAMES])
 {
-	const struct stack *stack = walked->evidence.stack;
-	struct location at;
-	uint32_t pc = 0;
+	const struct stack *stack = walked->stack;
+	const uint64_t *pc = walked->pcs;
 
-	for (uint32_t i = 0; i < index; i++)
+	*evidence = (struct evidence){ .stack = stack };
+	for (uint32_t i = 0; i < MIN(stack->depth, EVIDENCE_FRAMES); i++) {
+		const struct frame_clues *found;
+		struct location at;
+
+		if (process_locate_code(process->process, *pc - 1, session->now_ns, &at) &&
+		    at.file) {
+			found = clues_find(session->clues, at.file, stack->frames[i]);
+			evidence->clues[i] = found->clue;
+			if (callees)
+				callees[i] = found->callee;
+			if (!i) {
+				evidence->glibc = is_glibc(at.file);
+				evidence->go = objfile_has_section(at.file, ".gopclntab");
+			}
+		}
 		pc += stack->frames[i]->type != FRAME_INLINED;
-	if (index < stack->depth &&
-	    process_locate_code(process->process, walked->pcs[pc] - 1, session->now_ns, &at) &&
-	    at.file && placement_call_target(at.file, at.vaddr + 1, target))
-		return at.file;
-	*target = (struct call_target){ 0 };
-	return NULL;
+	}
 }
 
-static void gather_evidence(struct session *session, struct traced_process *process,
-			    struct walked *walked)
+static void find_caller(struct session *session, struct traced_process *process,
+			struct walked *walked)
 {
-	struct wait_evidence *evidence = &walked->evidence;
-	const struct stack *stack = evidence->stack;
+	const struct stack *stack = walked->stack;
 	const struct frame *innermost = stack->frames[outermost_inlined(stack, 0)];
-	struct call_target target;
-	struct location at;
+	struct evidence evidence;
+	struct wait_class class;
 
-	while (evidence->library_depth < stack->depth) {
-		uint32_t real = outermost_inlined(stack, evidence->library_depth);
-
-		if (!classify_is_library(stack->frames[real]))
-			break;
-		evidence->library_depth = real + 1;
-	}
-	call_target_at(session, process, walked, evidence->library_depth, &target);
-	evidence->entry = catalog_string(session->catalog, target.import);
-	evidence->glibc =
-		process_locate_code(process->process, walked->pcs[0] - 1, session->now_ns, &at) &&
-		at.file && is_glibc(at.file);
+	gather_evidence(session, process, walked, &evidence, NULL);
+	class = classify_call(&evidence);
+	walked->kind = class.kind;
+	walked->entry = class.depth < EVIDENCE_FRAMES ? evidence.clues[class.depth].called : NULL;
 	walked->nested = innermost->function && is_pthread_function(innermost->function);
-	walked->from_caller = without_inner(session->catalog, stack, evidence->library_depth);
+	walked->from_caller = without_inner(session->catalog, stack, class.depth);
 }
 
 static void name_walked(struct session *session, struct traced_process *process,
@@ -224,39 +245,65 @@ static void name_walked(struct session *session, struct traced_process *process,
 
 	while (named < walked->depth && name_pc(session, process, walked->pcs[named], frames))
 		named++;
+	g_free(walked->wait);
 	memset(walked, 0, offsetof(struct walked, end));
 	walked->named = true;
-	walked->evidence.stack =
+	walked->stack =
 		catalog_stack(session->catalog, (const struct frame *const *)frames->pdata,
 			      frames->len, named < walked->depth ? STACK_BROKEN : walked->end);
-	if (walked->evidence.stack)
-		gather_evidence(session, process, walked);
+	for (guint i = 0; i < frames->len; i++)
+		walked->has_jit |= !((const struct frame *)frames->pdata[i])->module;
+	if (walked->stack)
+		find_caller(session, process, walked);
+}
+
+static uint32_t jit_version(struct process_stacks *stacks, uint64_t now_ns)
+{
+	if (stacks->perf_map && now_ns >= stacks->polled_ns + PERF_MAP_POLL_NS) {
+		stacks->polled_ns = now_ns;
+		stacks->jit_version = perf_map_version(stacks->perf_map);
+	}
+	return stacks->jit_version;
 }
 
 static struct walked *with_names(struct session *session, struct traced_process *process,
 				 struct walked *walked)
 {
 	uint32_t epoch = process_epoch(process->process, session->now_ns);
+	uint32_t version = jit_version(process->stacks, session->now_ns);
 
-	if (!walked->named || walked->epoch != epoch) {
+	if (!walked->named || walked->epoch != epoch ||
+	    (walked->has_jit && walked->jit_version != version)) {
 		name_walked(session, process, walked);
 		walked->epoch = epoch;
+		walked->jit_version = version;
 	}
-	return walked->evidence.stack ? walked : NULL;
+	return walked->stack ? walked : NULL;
+}
+
+static const struct sample *find_sample(const struct process_stacks *stacks, uint64_t id)
+{
+	if (!(id & STACK_ID_SAMPLE))
+		return NULL;
+	return g_hash_table_lookup(stacks->samples, GSIZE_TO_POINTER(id))
+		       ?: g_hash_table_lookup(stacks->old_samples, GSIZE_TO_POINTER(id));
 }
 
 struct walked *stacks_find(struct session *session, struct traced_process *process, uint64_t id)
 {
-	const struct process_stacks *stacks = process->stacks;
-	void *key = GSIZE_TO_POINTER(id);
-	struct walked *walked;
+	const struct sample *sample = find_sample(process->stacks, id);
+	struct walked *walked =
+		sample ? sample->walked
+		       : g_hash_table_lookup(process->stacks->by_id, GSIZE_TO_POINTER(id));
 
-	if (id & STACK_ID_SAMPLE)
-		walked = g_hash_table_lookup(stacks->samples, key)
-				 ?: g_hash_table_lookup(stacks->old_samples, key);
-	else
-		walked = g_hash_table_lookup(stacks->by_id, key);
 	return walked ? with_names(session, process, walked) : NULL;
+}
+
+uint64_t stacks_sampled_lock(const struct traced_process *process, uint64_t id)
+{
+	const struct sample *sample = find_sample(process->stacks, id);
+
+	return sample ? sample->lock : 0;
 }
 
 struct walked *stacks_find_site(struct session *session, struct traced_process *process,
@@ -272,50 +319,57 @@ struct walked *stacks_find_site(struct session *session, struct traced_process *
 	return with_names(session, process, walked);
 }
 
-const struct wait_class *stacks_wait(struct session *session, struct walked *walked,
-				     uint32_t futex_op, const struct stack **stack)
+const struct walked_wait *stacks_wait(struct session *session, struct traced_process *process,
+				      struct walked *walked, uint32_t traits)
 {
-	if (!walked->wait.stack || walked->wait.futex_op != futex_op) {
-		walked->wait.futex_op = futex_op;
-		walked->wait.class = classify_wait(&walked->evidence, futex_op);
-		walked->wait.stack = without_inner(session->catalog, walked->evidence.stack,
-						   walked->wait.class.depth);
-	}
-	*stack = walked->wait.stack;
-	return &walked->wait.class;
+	struct walked_wait *wait = walked->wait;
+	struct evidence evidence;
+
+	if (wait && wait->traits == traits)
+		return wait;
+	wait = walked->wait = wait ?: g_new(struct walked_wait, 1);
+	gather_evidence(session, process, walked, &evidence, NULL);
+	wait->traits = traits;
+	wait->glibc = evidence.glibc;
+	wait->class = classify_wait(&evidence, traits);
+	wait->stack = without_inner(session->catalog, walked->stack, wait->class.depth);
+	return wait;
 }
 
 /*
  * A function that ends in an unlock jumps to it, and so has left the stack by then. Its caller's
  * call instruction still says which it was, though not on which line it ended.
  */
-static const struct stack *with_tail_caller(struct session *session, struct traced_process *process,
-					    const struct walked *walked)
+static const struct stack *from_releaser(struct session *session, struct traced_process *process,
+					 const struct walked *walked, const struct runtime *runtime)
 {
-	const struct stack *stack = walked->from_caller;
-	const struct frame *frames[STACK_MAX_DEPTH + 1], *const *found;
-	struct call_target target;
-	struct objfile *file =
-		call_target_at(session, process, walked, walked->evidence.library_depth, &target);
-	struct frame callee;
-	size_t count;
+	const struct frame *callees[EVIDENCE_FRAMES] = { 0 }, *frames[STACK_MAX_DEPTH + 1];
+	const struct frame *callee, *dropped;
+	const struct stack *stack;
+	struct evidence evidence;
+	uint32_t depth;
 
-	if (!walked->evidence.library_depth || !target.vaddr)
+	gather_evidence(session, process, walked, &evidence, callees);
+	depth = classify_depth(&evidence, runtime);
+	stack = without_inner(session->catalog, walked->stack, depth);
+	if (stack == walked->stack || depth == EVIDENCE_FRAMES)
 		return stack;
-	found = symbolizer_frames(session->symbolizer, file, target.vaddr, false, &count);
-	callee = *found[count - 1];
-	if (classify_is_library(&callee))
+	callee = callees[depth];
+	dropped = walked->stack->frames[depth - 1];
+	if (!callee || dropped->type == FRAME_INLINED || classify_is_lock_code(callee, runtime) ||
+	    (!callee->function && callee->module == dropped->module))
 		return stack;
-	callee.line = 0;
-	frames[0] = catalog_frame(session->catalog, &callee);
+	frames[0] = callee;
 	memcpy(frames + 1, stack->frames, stack->depth * sizeof(*frames));
 	return catalog_stack(session->catalog, frames, stack->depth + 1, stack->end);
 }
 
 const struct stack *stacks_release(struct session *session, struct traced_process *process,
-				   struct walked *walked)
+				   struct walked *walked, const struct runtime *runtime)
 {
-	if (!walked->from_releaser)
-		walked->from_releaser = with_tail_caller(session, process, walked);
+	if (!walked->from_releaser || walked->releaser_runtime != runtime) {
+		walked->releaser_runtime = runtime;
+		walked->from_releaser = from_releaser(session, process, walked, runtime);
+	}
 	return walked->from_releaser;
 }

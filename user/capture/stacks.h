@@ -6,21 +6,29 @@
 
 #include "capture/session.h"
 
+/* What a futex wait with some stack is for. */
+struct walked_wait {
+	struct wait_class class;
+	const struct stack *stack; /* from the lock's user on */
+	bool glibc;
+	uint32_t traits;
+};
+
 struct walked {
 	/* Valid once stacks_find() has returned it. */
-	struct wait_evidence evidence;	 /* with no stack if no address was code */
-	const struct stack *from_caller; /* without the C library's frames */
-	bool nested;			 /* the call came from inside another pthread function */
+	const struct stack *stack;	 /* whole; NULL if no address was code */
+	const struct stack *from_caller; /* without the frames of the lock's own code */
+	const char *entry;		 /* the function that from_caller called; or NULL */
+	enum lock_kind
+		kind; /* of the runtime's lock that a pthread call from here serves, if any */
+	bool nested;  /* the call came from inside another pthread function */
 
 	/* stacks.c's own. */
-	bool named;
-	uint32_t epoch;
+	bool named, has_jit;
+	uint32_t epoch, jit_version;
+	const struct runtime *releaser_runtime;
 	const struct stack *from_releaser;
-	struct {
-		uint32_t futex_op;
-		struct wait_class class;
-		const struct stack *stack;
-	} wait;
+	struct walked_wait *wait; /* NULL until a wait has this stack */
 
 	enum stack_end end;
 	uint32_t depth;
@@ -42,9 +50,12 @@ struct walked *stacks_find(struct session *session, struct traced_process *proce
 struct walked *stacks_find_site(struct session *session, struct traced_process *process,
 				uint64_t return_address);
 
-/* The class of a futex wait with this stack, and the stack from the lock's user on. */
-const struct wait_class *stacks_wait(struct session *session, struct walked *walked,
-				     uint32_t futex_op, const struct stack **stack);
-/* A waker's stack, from the function that released the lock. */
+/* The lock that the walk of stack @id found, if the loader had to finish that walk; else 0. */
+uint64_t stacks_sampled_lock(const struct traced_process *process, uint64_t id);
+
+/* Valid until @walked is next found or classified. */
+const struct walked_wait *stacks_wait(struct session *session, struct traced_process *process,
+				      struct walked *walked, uint32_t traits);
+/* A waker's stack, from the function that released a lock of @runtime's, or the C library's. */
 const struct stack *stacks_release(struct session *session, struct traced_process *process,
-				   struct walked *walked);
+				   struct walked *walked, const struct runtime *runtime);

@@ -75,6 +75,7 @@ void targets_remove(struct session *session, struct traced_process *process)
 	process_stacks_free(process->stacks);
 	process_free(process->process);
 	g_hash_table_unref(process->threads);
+	g_slist_free(process->notes);
 	g_free(process);
 }
 

@@ -3,8 +3,8 @@
 #include <linux/futex.h>
 #include <signal.h>
 
-#include "capture/addresses.h"
 #include "capture/deliver.h"
+#include "capture/identify.h"
 #include "capture/stacks.h"
 
 _Static_assert(WAIT_WEIGHT_ONE == EVENT_WEIGHT_ONE, "weights are passed on as they are");
@@ -24,53 +24,6 @@ static const char *syscall_name(int number)
 	if (number < 0 || (size_t)number >= G_N_ELEMENTS(syscall_names))
 		return "the kernel";
 	return syscall_names[number] ?: "the kernel";
-}
-
-/* The custom lock that the thread is in the middle of taking, however that lock sleeps. */
-static const struct lock_ref *custom_lock_wanted(const struct traced_thread *thread)
-{
-	const struct lock_function *function = thread->open_call.function;
-
-	if (!function || !function->custom || function->op != OP_ACQUIRE ||
-	    thread->window != thread->process->window)
-		return NULL;
-	return &thread->open_call.lock;
-}
-
-/* False if there is no stack to tell by, and no earlier wait on the same futex either. */
-static bool identify(struct session *session, struct traced_thread *thread,
-		     const struct wire_sleep *sleep, struct waited *waited)
-{
-	struct traced_process *process = thread->process;
-	struct walked *walked = stacks_find(session, process, sleep->stack);
-	bool shared = !(sleep->futex_op & FUTEX_PRIVATE_FLAG);
-	const struct lock_ref *custom = custom_lock_wanted(thread);
-	const struct wait_class *class;
-	struct known_address *futex;
-
-	*waited = (struct waited){ 0 };
-	if (!walked) {
-		futex = addresses_find(session, process, sleep->futex, false);
-		*waited = futex->waited;
-		waited->stack = NULL;
-		return futex->was_waited;
-	}
-
-	class = stacks_wait(session, walked, sleep->futex_op, &waited->stack);
-	if (custom && sleep->start_ns >= thread->call_ns) {
-		waited->lock = *custom;
-	} else if (class->kind != LOCK_NONE) {
-		waited->lock = addresses_find(session, process, classify_lock_address(class, sleep),
-					      shared)
-				       ->lock;
-		waited->lock.kind = class->kind;
-		waited->lock.flags |= class->flags;
-		waited->owner = class->owner;
-	}
-	futex = addresses_find(session, process, sleep->futex, false);
-	futex->was_waited = true;
-	futex->waited = *waited;
-	return true;
 }
 
 /* The owner that a lock's memory names, as we number threads; 0 if none, or not one of ours. */
@@ -117,19 +70,18 @@ static void wait_begin(struct session *session, struct traced_thread *thread,
 		return;
 	wait_end(session, thread, EVENT_INTERRUPTED);
 	thread->wait_start_ns = sleep->start_ns;
-	if (!identify(session, thread, sleep, waited))
-		waited->lock = (struct lock_ref){ .id = sleep->futex, .kind = LOCK_FUTEX };
+	identify_wait(session, thread, sleep, waited);
 	if (waited->lock.kind == LOCK_NONE)
 		return;
 
 	session->failed_stacks += !waited->stack;
-	owner = owner_tid(session, thread, classify_owner(waited->owner, sleep, wait->words));
+	owner = owner_tid(session, thread, classify_owner(waited->layout, sleep, wait->words));
 	event = session_emit_lock(session, EVENT_WAIT, thread, &waited->lock);
 	event->stack = waited->stack;
 	event->other_tid = owner;
 	event->weight = wait->weight;
 	event->ago_ns = session->now_ns - MAX(sleep->start_ns, session->start_ns);
-	if (wait->flags & WAIT_TIMED)
+	if (wait->flags & WAIT_TIMED && !waited->polls)
 		event->flags |= EVENT_TIMED;
 	if (wait->flags & WAIT_EXISTING)
 		event->flags |= EVENT_EXISTING;
@@ -146,12 +98,17 @@ static void wait_wake(struct session *session, struct traced_thread *thread,
 
 	if (thread->waited.lock.kind == LOCK_NONE || !wait->waker_pid)
 		return;
+	/* Only the GIL's timed wait ends with a release. The others end when it has been taken. */
+	if (thread->waited.lock.kind == LOCK_PYTHON_GIL && !(wait->flags & WAIT_TIMED))
+		return;
 	waker = deliver_sender(session, &sender);
 	if (!waker)
 		return;
+	waker->woken_futex = wait->sleep.futex;
 	walked = stacks_find(session, waker->process, wait->waker_stack);
 	session->failed_stacks += !walked;
-	stack = walked ? stacks_release(session, waker->process, walked) : NULL;
+	stack = walked ? stacks_release(session, waker->process, walked, thread->waited.runtime)
+		       : NULL;
 	event = session_emit_lock(session, EVENT_WAKE, waker, &thread->waited.lock);
 	event->flags &= ~EVENT_SHARED;
 	event->other_tid = thread->tid;
@@ -178,10 +135,13 @@ uint64_t deliver_wait(struct session *session, const struct queued *item)
 		return 0;
 	switch (item->step) {
 	case STEP_BEGIN:
-		wait_begin(session, thread, wait);
+		/* A snapshot has announced it, perhaps a moment later, and has its stack. */
+		if (wait->sleep.stack || !(wait->flags & WAIT_ANNOUNCED))
+			wait_begin(session, thread, wait);
 		return wait->sleep.woke_ns;
 	case STEP_WAKE:
-		wait_wake(session, thread, wait);
+		if (thread->wait_start_ns == wait->sleep.start_ns)
+			wait_wake(session, thread, wait);
 		return wait->sleep.end_ns;
 	default:
 		if (thread->wait_start_ns == wait->sleep.start_ns)
@@ -209,8 +169,9 @@ static void emit_sleep(struct session *session, struct traced_thread *thread,
 	struct waited waited = { 0 };
 	struct event *event;
 
-	if (sleep->futex && identify(session, thread, sleep, &waited) &&
-	    waited.lock.kind != LOCK_NONE && waited.lock.kind != LOCK_FUTEX) {
+	if (sleep->futex)
+		identify_past_sleep(session, thread, sleep, &waited);
+	if (waited.lock.kind != LOCK_NONE && waited.lock.kind != LOCK_FUTEX) {
 		event = emit_off_cpu(session, thread, &waited.lock, sleep->start_ns, sleep->end_ns);
 		event->stack = waited.stack;
 		event->flags |= flags;
@@ -278,7 +239,7 @@ void deliver_task_wait(struct session *session, struct traced_thread *thread,
 	if (thread->wait_start_ns != wait->sleep.start_ns || thread->waited.lock.kind == LOCK_NONE)
 		return;
 
-	thread->seen_owner = classify_owner(thread->waited.owner, &wait->sleep, wait->words);
+	thread->seen_owner = classify_owner(thread->waited.layout, &wait->sleep, wait->words);
 	if (thread->switches != task->switches)
 		return;
 	owner = thread->seen_owner == last_owner ? last_owner : 0;
@@ -286,7 +247,7 @@ void deliver_task_wait(struct session *session, struct traced_thread *thread,
 	event = session_emit_lock(session, EVENT_BLOCKED, thread, &thread->waited.lock);
 	event->stack = thread->waited.stack;
 	event->other_tid = tid;
-	if (wait->flags & WAIT_TIMED)
+	if (wait->flags & WAIT_TIMED && !thread->waited.polls)
 		event->flags |= EVENT_TIMED;
 	if (owner_is_dead(thread, owner)) {
 		event->flags |= EVENT_OWNER_DEAD;

@@ -54,6 +54,7 @@ struct perf_map {
 
 	GArray *entries;
 	uint64_t entries_dropped; /* from the front */
+	uint32_t version;
 	GHashTable *answers;	  /* by address */
 };
 
@@ -86,6 +87,7 @@ static void add_line(struct perf_map *map, const char *line, uint64_t file_off)
 		map->entries_dropped += MAX_ENTRIES / 4;
 	}
 	g_array_append_val(map->entries, entry);
+	map->version++;
 }
 
 /* Returns how many bytes it consumed. A line that is still being written is left for later. */
@@ -239,6 +241,12 @@ const struct frame *perf_map_frame(struct perf_map *map, uint64_t address)
 	}
 	answer->entries_seen = map->entries_dropped + map->entries->len;
 	return answer->frame;
+}
+
+uint32_t perf_map_version(struct perf_map *map)
+{
+	catch_up(map);
+	return map->version;
 }
 
 struct perf_map *perf_map_new(struct catalog *catalog, int root_fd, uint32_t inner_pid,

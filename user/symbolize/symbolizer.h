@@ -52,3 +52,5 @@ struct perf_map *perf_map_new(struct catalog *catalog, int root_fd, uint32_t inn
 void perf_map_free(struct perf_map *map);
 /* A jit or interpreted frame for the return address @address, or NULL if the map has none. */
 const struct frame *perf_map_frame(struct perf_map *map, uint64_t address);
+/* Changes whenever the map has gained a line, and so may have new answers. */
+uint32_t perf_map_version(struct perf_map *map);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "unwind/lock_slot.h"
 #include "unwind_step.h"
 
 #define PAGE_BYTES 4096
@@ -48,15 +49,23 @@ static void cache_store(struct rule_set *cache, uint64_t key, struct unwind_rule
 	set->ways[way].tag = rule_tag(key, word.bits);
 }
 
-static struct unwind_rule rule_for(struct process *process, uint64_t pc, uint64_t time_ns)
+/* The rule for @pc, which is to be the next frame of @stack. */
+static struct unwind_rule rule_for(struct process *process, uint64_t pc,
+				   const struct wire_stack *stack)
 {
-	struct location location;
+	struct location location, callee;
+	struct unwind_rule rule;
 
-	if (!process_find_code(process, pc - 1, time_ns, &location))
+	if (!process_find_code(process, pc - 1, stack->time_ns, &location))
 		return (struct unwind_rule){ .type = UNWIND_STOP };
 	if (!location.file)
 		return (struct unwind_rule){ .type = UNWIND_NO_CFI };
-	return objfile_unwind_rule(location.file, location.vaddr);
+	rule = objfile_unwind_rule(location.file, location.vaddr);
+	if (stack->header.count &&
+	    process_locate_code(process, stack->pcs[stack->header.count - 1] - 1, stack->time_ns,
+				&callee))
+		rule.lock_slot = lock_slot_find(&location, &callee);
+	return rule;
 }
 
 static void walk(struct process *process, struct unwind_regs regs, struct stack_memory *memory,
@@ -65,7 +74,7 @@ static void walk(struct process *process, struct unwind_regs regs, struct stack_
 	enum walk_state state = WALK_GOING;
 
 	while (state == WALK_GOING && stack->header.count < MAX_FRAMES) {
-		struct unwind_rule rule = rule_for(process, regs.pc, stack->time_ns);
+		struct unwind_rule rule = rule_for(process, regs.pc, stack);
 
 		if (cache)
 			cache_store(cache, rule_key(space, regs.pc), rule);
@@ -73,6 +82,7 @@ static void walk(struct process *process, struct unwind_regs regs, struct stack_
 		state = unwind_step(&regs, rule, memory);
 	}
 	stack->state = state == WALK_GOING ? WALK_TRUNCATED : state;
+	stack->lock = regs.lock;
 }
 
 void unwind_sample(struct process *process, const struct wire_sample *sample,
