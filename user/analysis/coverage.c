@@ -177,7 +177,7 @@ void coverage_process_start(struct coverage_state *coverage, struct process *pro
 
 static double probed_fraction(uint64_t probed_ns, uint64_t all_ns, bool ever_probed)
 {
-	return all_ns ? (double)probed_ns / (double)all_ns : ever_probed;
+	return all_ns ? (double)MIN(probed_ns, all_ns) / (double)all_ns : ever_probed;
 }
 
 static bool waits_inflated(const struct process *process, const struct coverage *seen)
