@@ -116,7 +116,7 @@ def test_a_config_replaces_the_hierarchy(tmp_path):
 
 
 def run_tracer(*flags):
-    binary = build("mono_tracer.c", *flags)
+    binary = build("mono_tracer.c", "-fno-optimize-sibling-calls", *flags)
     return binary, subprocess.run([binary], capture_output=True, text=True, check=True).stdout
 
 

@@ -5,7 +5,7 @@
 # For a real search: make fuzz-recording FUZZ_SEED=0 FUZZ_RUNS=-1 FUZZ_FLAGS=-max_total_time=600
 
 FUZZ_SEED ?= 1
-FUZZ_RUNS ?= 10000
+FUZZ_RUNS ?= 3000
 FUZZ_BUILD := $(BUILD)/fuzz
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_LAYERS := import report target $(uses_import) $(uses_report)

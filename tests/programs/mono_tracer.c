@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#define FUNCTION __attribute__((noipa, optimize("no-optimize-sibling-calls"))) void
+#define FUNCTION __attribute__((noinline)) void
 
 enum {
 	ACQUIRED = 3,

@@ -11,7 +11,7 @@
 
 int config_load(const char *path, struct config **config, struct error *err)
 {
-	g_autofree char *text = g_malloc(CONFIG_MAX_SIZE + 1);
+	char *text = g_malloc(CONFIG_MAX_SIZE + 1);
 	FILE *file = fopen(path, "re");
 	size_t size = file ? fread(text, 1, CONFIG_MAX_SIZE + 1, file) : 0;
 	int result;
@@ -24,6 +24,7 @@ int config_load(const char *path, struct config **config, struct error *err)
 		result = config_parse(path, text, size, config, err);
 	if (file)
 		fclose(file);
+	g_free(text);
 	return result;
 }
 

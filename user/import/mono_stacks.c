@@ -45,7 +45,7 @@ static gboolean field_equal(gconstpointer left, gconstpointer right)
 	const struct mono_frame *a = left, *b = right;
 
 	return a->address == b->address && a->name_size == b->name_size &&
-	       (!a->name || !memcmp(a->name, b->name, a->name_size));
+	       (!a->name || !b->name || !memcmp(a->name, b->name, a->name_size));
 }
 
 static int open_binary(const char *path, struct objfile **file, struct error *err)

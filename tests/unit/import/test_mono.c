@@ -92,8 +92,7 @@ static void the_way_a_file_was_saved_changes_nothing(void **state)
 {
 	static const char *const traces[] = {
 		"ab,4,1,0x1f,f,0xc0,(nil),(nil),(nil)",
-		"\xef\xbb\xbf"
-		"ab,4,1,0x1f,f,0xc0,(nil),(nil),(nil)\r\n",
+		"\357\273\277ab,4,1,0x1f,f,0xc0,(nil),(nil),(nil)\r\n",
 		"\n \r\nab,4,1,0x1f,f,0xc0,(nil),(nil),(nil)\n\n",
 		" AB, 4, 01, 0X1F ,\tf, 00000000000000C0, (NIL), 0x0, 0 \n",
 	};
