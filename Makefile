@@ -77,4 +77,4 @@ include tests/tests.mk $(wildcard user/*/*.mk tests/*/*.mk scripts/*.mk scripts/
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)

@@ -21,6 +21,7 @@ struct caller {
 	__u64 unsure_lock; /* tried by the last call, with the PROBE_ flags below */
 	__u64 unsure_flags;
 	__u64 last_call; /* a hash of the last call, if its probe repeats */
+	__u64 return_address;
 	__u64 hold_begin_ns;
 	__u64 plain_mutexes[PLAIN_MUTEXES]; /* of the default type, and just taken; by a hash */
 	struct wire_calls batch;
@@ -230,6 +231,7 @@ static __always_inline __u64 call_stack(struct caller *caller, struct pt_regs *r
 	walker_reset(walker, &caller->id);
 	if (!unwind_read(walker, cfa - 8, &walker->regs.pc))
 		return 0;
+	caller->return_address = walker->regs.pc;
 	walker->regs.sp = cfa;
 	walker->regs.bp = regs->bp;
 	walker->regs.bp_at = bp_depth ? cfa - bp_depth : 0;
@@ -279,7 +281,7 @@ static __always_inline void call_hit(struct pt_regs *regs)
 	last_call = caller->last_call;
 	caller->last_call = 0;
 	if (probe.flags & PROBE_REPEATS) {
-		caller->last_call = mix(mix(call.lock, regs->sp), caller->walker.stack.pcs[0]);
+		caller->last_call = mix(mix(call.lock, regs->sp), caller->return_address);
 		if (caller->last_call == last_call)
 			return;
 	}

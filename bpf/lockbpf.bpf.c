@@ -23,6 +23,14 @@ int lockbpf_call(struct pt_regs *regs)
 	return 0;
 }
 
+/* The same again: a program is loaded either for perf events or for uprobe_multi links. */
+SEC("uprobe")
+int lockbpf_multi(struct pt_regs *regs)
+{
+	call_hit(regs);
+	return 0;
+}
+
 /* Run by the loader on a chosen CPU, to fetch the calls of a thread that keeps running. */
 SEC("raw_tp")
 int lockbpf_flush(void *ctx)

@@ -14,6 +14,9 @@
 #define SYS_FUTEX 202
 #define SYS_RESTART_SYSCALL 219
 
+/* Kernel threads take the CPU for moments all the time. Those would push out what matters. */
+#define MIN_PREEMPTION_NS 50000
+
 #define FUTEX_PRIVATE 128
 #define FUTEX_COMMAND(op) ((op)&31)
 /* WAIT, LOCK_PI, WAIT_BITSET, WAIT_REQUEUE_PI and LOCK_PI2; the other commands wake. */
@@ -258,6 +261,7 @@ static __always_inline void sleep_end(void *ctx, struct thread *thread, __u64 no
 	if (!sleep->futex && sleep->syscall != SLEEP_PREEMPTED)
 		thread->site_us[thread->site % SLEEP_SITES] =
 			(sleep->woke_ns - sleep->start_ns) / 1024 | 1;
-	thread->recent.sleeps[thread->sleep_count++ % RECENT_SLEEPS] = *sleep;
+	if (sleep->syscall != SLEEP_PREEMPTED || now - sleep->start_ns >= MIN_PREEMPTION_NS)
+		thread->recent.sleeps[thread->sleep_count++ % RECENT_SLEEPS] = *sleep;
 	sleep->start_ns = 0;
 }

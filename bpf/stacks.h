@@ -12,6 +12,7 @@
 
 #define PAGE_SIZE 4096
 #define WINDOW_BYTES 1024
+#define MIN_POINTER 0x10000
 #define SENT_STACK_BITS 17
 /* A sample comes in one of a few sizes, because a ring reservation's size must be a constant. */
 #define SAMPLE_SMALL (3 * SAMPLE_PIECE)
@@ -102,11 +103,17 @@ static long walk_frame(__u32 depth, struct walker **context)
 	return 1;
 }
 
+static __always_inline __u64 *sent_slot(__u64 id)
+{
+	__u32 index = (id >> 1) % (1 << SENT_STACK_BITS);
+
+	return bpf_map_lookup_elem(&sent_stacks, &index);
+}
+
 static __always_inline __u64 stack_send(struct walker *walker)
 {
 	__u64 id = (mix(walker->hash, walker->stack.state) & ~STACK_ID_SAMPLE) | 1;
-	__u32 index = (id >> 1) % (1 << SENT_STACK_BITS);
-	__u64 *sent = bpf_map_lookup_elem(&sent_stacks, &index);
+	__u64 *sent = sent_slot(id);
 	__u64 size = __builtin_offsetof(struct wire_stack, pcs) + walker->stack.header.count * 8ULL;
 
 	if (!sent || *sent == id)
@@ -143,25 +150,63 @@ static __always_inline __u64 sample_send_sized(struct walker *walker, __u64 id, 
 	return id;
 }
 
+/* Small numbers are left out: they can be neither return addresses nor frame pointers. */
+static __always_inline __u64 mix_pointer(__u64 hash, __u64 word)
+{
+	return mix(hash, word < MIN_POINTER ? 0 : word);
+}
+
+static long fingerprint_word(__u32 index, struct walker **context)
+{
+	struct walker *walker = *context;
+	__u64 word = 0;
+
+	unwind_read(walker, walker->regs.sp + index * 8ULL, &word);
+	walker->stack.id = mix_pointer(walker->stack.id, word);
+	return 0;
+}
+
+/*
+ * A tight loop misses thousands of times before the loader can answer. Its samples would all unwind
+ * alike, so a small one is named by its contents, and by the time, since the loader forgets them.
+ */
+static __always_inline __u64 sample_id(struct walker *walker, __u64 size)
+{
+	struct walker *context = walker;
+	__u64 id = mix(walker->hash, bpf_ktime_get_ns() >> (size <= SAMPLE_MEDIUM ? 31 : 0));
+
+	id = mix(mix(id, walker->regs.pc), walker->regs.sp);
+	walker->stack.id = mix_pointer(id, walker->regs.bp);
+	if (size <= SAMPLE_MEDIUM)
+		bpf_loop((size - walker->regs.sp % SAMPLE_PIECE) / 8, fingerprint_word, &context,
+			 0);
+	return (walker->stack.id | STACK_ID_SAMPLE) & ~STACK_ID_LOADER;
+}
+
 static __always_inline __u64 sample_send(struct walker *walker)
 {
-	__u64 start = sample_start(walker->regs.sp), size = walker->stack_tops[0] - start, id;
-	struct cpu_stats *cpu = this_cpu_stats();
+	__u64 start = sample_start(walker->regs.sp), size = walker->stack_tops[0] - start, id,
+	      *sent;
 
-	if (!cpu || !notices_filled_under(6))
-		return 0;
-	id = STACK_ID_SAMPLE | (__u64)bpf_get_smp_processor_id() << 48 |
-	     __sync_fetch_and_add(&cpu->samples, 1);
 	unwind_fetch_bp(&walker->regs, walker);
 	if (walker->stack_tops[1] - start < size)
 		size = walker->stack_tops[1] - start;
+	id = sample_id(walker, size);
+	sent = sent_slot(id);
+	if (!sent || *sent == id)
+		return id;
+	if (!notices_filled_under(6))
+		return 0;
 	if (size <= SAMPLE_SMALL)
-		return sample_send_sized(walker, id, SAMPLE_SMALL);
-	if (size <= SAMPLE_MEDIUM)
-		return sample_send_sized(walker, id, SAMPLE_MEDIUM);
-	if (size <= SAMPLE_BIG)
-		return sample_send_sized(walker, id, SAMPLE_BIG);
-	return sample_send_sized(walker, id, SAMPLE_LARGE);
+		id = sample_send_sized(walker, id, SAMPLE_SMALL);
+	else if (size <= SAMPLE_MEDIUM)
+		id = sample_send_sized(walker, id, SAMPLE_MEDIUM);
+	else if (size <= SAMPLE_BIG)
+		id = sample_send_sized(walker, id, SAMPLE_BIG);
+	else
+		id = sample_send_sized(walker, id, SAMPLE_LARGE);
+	*sent = id;
+	return id;
 }
 
 /*

@@ -5,9 +5,6 @@
 #include "capture/targets.h"
 #include "unwind/unwinder.h"
 
-/* Ids of the stacks that the loader walks itself. The kernel's have a CPU's number here. */
-#define OWN_SAMPLE (STACK_ID_SAMPLE | UINT64_C(1) << 62)
-
 enum change_type {
 	CHANGE_FORK,
 	CHANGE_EXEC,
@@ -59,9 +56,10 @@ static void on_name(void *context, uint32_t pid, uint32_t tid, const char *name,
 static void on_life(struct session *session, const struct wire_life *life)
 {
 	bool new_process = life->header.type == WIRE_FORK && life->other_pid != life->header.pid;
-	bool leader_or_last = life->header.tid == life->header.pid || life->flags & TASK_LAST;
+	const struct traced_process *process = session_process(session, life->header.pid);
+	bool bound = life->header.tid == (process ? process->probes_tid : 0);
 
-	if (new_process || leader_or_last)
+	if (new_process || bound || life->header.type == WIRE_EXEC || life->flags & TASK_LAST)
 		add_change(session,
 			   (struct change){ new_process ? CHANGE_FORK : CHANGE_LIFE, life->time_ns,
 					    life->header.pid, .life = *life });
@@ -109,7 +107,7 @@ static void apply_life(struct session *session, struct traced_process *process,
 	} else if (life->flags & TASK_LAST) {
 		targets_exited(session, process);
 	} else if (!(life->flags & TASK_DYING)) {
-		/* The leader has gone on ahead, and probes were bound to it. */
+		/* The others go on, but the probes were bound to this thread. */
 		process->links_lost = true;
 		targets_want_probes(session, process);
 	}
@@ -262,7 +260,8 @@ static void on_task(void *context, const struct wire_task *seen)
 		task.life.flags |= TASK_SHOW_STACK;
 	if (process && task.life.flags & (TASK_NEW_WAIT | TASK_SHOW_STACK)) {
 		unwind_sleeper(process->process, &task.regs, task.life.time_ns, &stack);
-		stack.id = task.wait.sleep.stack = OWN_SAMPLE | session->sample_serial++;
+		stack.id = task.wait.sleep.stack =
+			STACK_ID_SAMPLE | STACK_ID_LOADER | session->sample_serial++;
 		stacks_define(session, process, &stack);
 	}
 	queue_push(session->queue, task.life.time_ns, WIRE_TASK, &task, sizeof(task));

@@ -94,6 +94,7 @@ struct traced_process {
 	bool exited;
 	bool unlisted, dropped; /* it has left the cgroup */
 	bool wants_probes;	/* it has new code */
+	uint32_t probes_tid; /* the thread that its probes are bound to */
 	bool new_program, links_lost;
 	bool probes_wait; /* for the launcher to stop it, or for a vfork child's exec */
 

@@ -179,7 +179,7 @@ static void request_probes(struct session *session, struct traced_process *proce
 		targets_want_probes(session, process);
 		return;
 	}
-	request.live_tid = process_live_tid(process->process);
+	request.live_tid = process->probes_tid = process_live_tid(process->process);
 	session->found_functions |= request.plans->len;
 	process->wants_probes = process->new_program = process->links_lost = false;
 	governor_probe(session->governor, &request);

@@ -7,5 +7,6 @@ int trace_run(const struct options *options);
 int top_run(const struct options *options);
 int report_run(const struct options *options);
 int diff_run(const struct options *options);
+int doctor_run(const struct options *options);
 int completion_run(const struct options *options);
 int help_run(const struct options *options);

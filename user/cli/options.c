@@ -15,6 +15,8 @@ const struct command commands[] = {
 	{ "report", COMMAND_REPORT, report_run, "FILE...", 1, UINT_MAX,
 	  "analyse recordings, with no root and no binaries; several merge" },
 	{ "diff", COMMAND_DIFF, diff_run, "BEFORE AFTER", 2, 2, "what got better, worse or new" },
+	{ "doctor", COMMAND_DOCTOR, doctor_run, "[-p PID]", 0, 0,
+	  "what this kernel and this target support, and the remedy for the rest" },
 	{ "completion", COMMAND_COMPLETION, completion_run, "SHELL", 1, 1,
 	  "print a completion script for bash, zsh or fish" },
 	{ 0 },

@@ -365,12 +365,12 @@ static void cool_costliest(struct governor *governor)
 		process_cool(governor, costliest, group);
 }
 
-static struct probed *next_in_turn(const struct governor *governor, bool open)
+static struct probed *next_in_turn(const struct governor *governor)
 {
 	for (GList *turn = governor->turns.head; turn; turn = turn->next) {
 		struct probed *process = turn->data;
 
-		if (process->open == open && !process->failed && process->plans->len)
+		if (!process->open && !process->failed && process->plans->len)
 			return process;
 	}
 	return NULL;
@@ -392,18 +392,22 @@ static bool make_room(struct governor *governor)
 	return governor->free_meters >= GROUP_COUNT;
 }
 
-static void tick(struct governor *governor)
+/* Returns whether it opened a window. */
+static bool tick(struct governor *governor)
 {
 	struct probed *next;
 
 	charge(governor);
 	if (governor->credit_ns < 0) {
 		cool_costliest(governor);
-		return;
+		return false;
 	}
-	next = next_in_turn(governor, false);
-	if (next && governor->credit_ns >= WINDOW_NS && make_room(governor))
-		window_open(governor, next, false);
+	next = next_in_turn(governor);
+	/* One that has never been costly probably needs no more than its probes set. */
+	if (!next || (next->split && governor->credit_ns < WINDOW_NS) || !make_room(governor))
+		return false;
+	window_open(governor, next, false);
+	return true;
 }
 
 static struct probed *process_find(struct governor *governor, uint32_t pid)
@@ -486,8 +490,8 @@ static bool obey(struct governor *governor, const struct order *order)
 		process_forget_probes(governor, process_find(governor, order->request.pid));
 	else if (order->type == ORDER_STOP)
 		stop_all(governor);
-	else if (governor->rate)
-		tick(governor);
+	while (order->type == ORDER_SETTLE && governor->rate && tick(governor))
+		;
 	if (order->request.resume)
 		order->request.resume(order->request.context);
 	if (order->awaited)

@@ -49,8 +49,8 @@ static int tracer_load(struct tracer *tracer, const struct tracer_options *optio
 
 	bpf_map__set_max_entries(bpf->maps.stats, tracer->cpu_count);
 	bpf_program__set_autoload(bpf->progs.lockbpf_call, !options->no_probes);
-	if (tracer->multi)
-		bpf_program__set_expected_attach_type(bpf->progs.lockbpf_call, ATTACH_UPROBE_MULTI);
+	bpf_program__set_autoload(bpf->progs.lockbpf_multi, !options->no_probes && tracer->multi);
+	bpf_program__set_expected_attach_type(bpf->progs.lockbpf_multi, ATTACH_UPROBE_MULTI);
 	ret = lockbpf_bpf__load(bpf);
 	if (ret)
 		return ret;
@@ -213,9 +213,10 @@ int tracer_notices_fd(const struct tracer *tracer)
 	return bpf_map__fd(tracer->bpf->maps.notices);
 }
 
-int tracer_uprobe_fd(const struct tracer *tracer)
+int tracer_uprobe_fd(const struct tracer *tracer, bool multi)
 {
-	return bpf_program__fd(tracer->bpf->progs.lockbpf_call);
+	return bpf_program__fd(multi ? tracer->bpf->progs.lockbpf_multi
+				     : tracer->bpf->progs.lockbpf_call);
 }
 
 bool tracer_uses_multi(const struct tracer *tracer)

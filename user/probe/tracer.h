@@ -46,5 +46,5 @@ uint64_t tracer_total_at(const struct tracer *tracer, size_t offset);
 
 int tracer_events_fd(const struct tracer *tracer);
 int tracer_notices_fd(const struct tracer *tracer);
-int tracer_uprobe_fd(const struct tracer *tracer);
+int tracer_uprobe_fd(const struct tracer *tracer, bool multi);
 bool tracer_uses_multi(const struct tracer *tracer);

@@ -9,7 +9,6 @@
 
 #include "base/priority.h"
 
-#define UPROBE_PMU "/sys/bus/event_source/devices/uprobe/type"
 #define CLOSER_THREADS 64
 
 struct closer {
@@ -79,13 +78,16 @@ int uprobes_attach(const struct tracer *tracer, const struct uprobe_batch *batch
 {
 	/* The open file, not its name: it may be deleted, replaced, or in another namespace. */
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", objfile_fd(batch->file));
-	int program = tracer_uprobe_fd(tracer), ret = 0;
+	/* A multi link finds the memory through the leader, so it never fires once that has gone.
+	 */
+	bool multi = tracer_uses_multi(tracer) && tid == pid;
+	int program = tracer_uprobe_fd(tracer, multi), ret = 0;
 
 	if (!batch->count)
 		return 0;
 	if (!tid)
 		return -ESRCH;
-	if (tracer_uses_multi(tracer))
+	if (multi)
 		return keep_link(links, uprobe_multi_link(program, path, batch->file_offs,
 							  batch->cookies, batch->count, pid));
 	for (size_t i = 0; !ret && i < batch->count; i++)

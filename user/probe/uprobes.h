@@ -12,6 +12,8 @@
 /* BPF_TRACE_UPROBE_MULTI, which the headers of Linux 6.1 lack. */
 #define ATTACH_UPROBE_MULTI ((enum bpf_attach_type)48)
 
+#define UPROBE_PMU "/sys/bus/event_source/devices/uprobe/type"
+
 struct uprobe_batch {
 	struct objfile *file;
 	const uint64_t *file_offs;
