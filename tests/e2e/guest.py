@@ -1,4 +1,4 @@
-"""Runs a shell script in a QEMU guest, on another kernel, and brings back the files that it wrote."""
+"""Runs a shell script in a QEMU guest, on another kernel, and brings back the files it wrote."""
 
 import re
 import shutil

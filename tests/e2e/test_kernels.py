@@ -62,8 +62,8 @@ def test_counts_and_stacks_are_exact_under_preemption(out):
     assert result["findings"] == []
     assert [lock_named(result, name)["acquisitions"] for name in ("outer", "inner")] == [12000] * 2
     assert result["coverage"]["rooted_stacks"] > 0.9 * result["coverage"]["acquire_stacks"]
-    waiters = {functions(row["waiter"])[0] for row in result["contention"] if row["lock"] == "outer"}
-    assert waiters == {"nest"}
+    rows = [row for row in result["contention"] if row["lock"] == "outer"]
+    assert {functions(row["waiter"])[0] for row in rows} == {"nest"}
 
 
 def test_every_function_is_probed(out):

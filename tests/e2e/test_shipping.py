@@ -35,7 +35,8 @@ def test_install_and_uninstall_honour_destdir_and_prefix(tmp_path):
     root = tmp_path / "staging area"
     make("install", f"DESTDIR={root}", "prefix=/opt/tools")
     assert (root / "opt/tools/share/man/man1/lockbpf.1").is_file()
-    assert "--overhead" in (root / "opt/tools/share/bash-completion/completions/lockbpf").read_text()
+    completion = root / "opt/tools/share/bash-completion/completions/lockbpf"
+    assert "--overhead" in completion.read_text()
     assert_does_the_main_job(root / "opt/tools/bin/lockbpf", tmp_path)
     make("uninstall", f"DESTDIR={root}", "prefix=/opt/tools")
     assert [path for path in root.rglob("*") if path.is_file()] == []

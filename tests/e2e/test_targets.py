@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import LOCKBPF, build, functions, lockbpf, need, skip
+from harness import LOCKBPF, build, functions, lock_named, lockbpf, need, skip
 
 ROUNDS = 10
 CAPABILITIES = "bpf,perfmon,sys_ptrace,dac_read_search,checkpoint_restore,ipc_lock,sys_nice"
@@ -219,7 +219,7 @@ def test_thousands_of_threads(spawn):
     cue(target)
     result = tracer.result()
     assert result["coverage"]["threads"] == 3001
-    assert [lock["acquisitions"] for lock in result["locks"] if lock["name"] == "the_lock"] == [3000]
+    assert lock_named(result, "the_lock")["acquisitions"] == 3000
 
 
 @pytest.fixture
