@@ -17,9 +17,9 @@ from xml.etree import ElementTree
 import pytest
 
 import bgv_reader
-from harness import build, lockbpf, need, report, skip
+from harness import LOCKBPF, build, lockbpf, need, report, skip
 from viewers import (HOLD, HOSTILE_SHOWN, HOT, HOT_ROUNDS, WAIT, chromium, export, export_file,
-                     hostile_recording, hostile_shown, plain_recording)
+                     hostile_recording, hostile_shown, plain_recording, span_recording)
 
 FLAMEGRAPH = Path("/usr/share/perl5/Devel/NYTProf/flamegraph.pl")
 SVG = "{http://www.w3.org/2000/svg}"
@@ -115,7 +115,8 @@ WAITING_IN = {
     "pprof": lambda *a: add_up((labels["lock"], ns) for _, ns, labels in pprof_samples(*a)),
     "jfr": lambda *a: add_up((event["monitorClass"]["name"], jfr_ns(event["weightedDuration"]))
                              for event in jfr_events(*a)),
-    "trace": lambda *a: add_up((event["name"].removeprefix("wait "), event["dur"])
+    "trace": lambda *a: add_up((event["name"].removeprefix("wait "),
+                                event["args"].get("counted_ns", event["dur"]))
                                for event in trace_events(*a) if event.get("cat") == "wait"),
     "dot": lambda *a: add_up((name, int(node["wait_ns"]))
                              for name, node in graphviz(*a)[0].items()),
@@ -144,6 +145,21 @@ def test_a_time_range_cuts_waits_as_in_the_report(name):
     options = plain_recording(), "--from", f"{start}us", "--to", f"{end}us"
     assert 0 < waiting(*options)[HOT] < waiting(plain_recording())[HOT]
     assert WAITING_IN[name](*options) == waiting(*options)
+
+
+@pytest.fixture(scope="module")
+def windowed_recording(tmp_path_factory):
+    """Of a program too busy to probe throughout, so that some of its waiting is not counted."""
+    path = tmp_path_factory.mktemp("exports") / "windowed.lockbpf"
+    lockbpf("-o", path, "--overhead", "5", "--fail-on", "never", "--",
+            build("exports.c"), "holder", "waiter", "storm")
+    return path
+
+
+@pytest.mark.parametrize("name", WAITING_IN)
+def test_totals_leave_out_what_probing_inflated(name, windowed_recording):
+    assert report(windowed_recording)["coverage"]["probed_fraction"] < 1
+    assert WAITING_IN[name](windowed_recording) == waiting(windowed_recording)
 
 
 @pytest.mark.parametrize("name", WAITING_IN)
@@ -184,6 +200,16 @@ def test_pprof_has_counts_hosts_and_build_ids():
     assert f"{build('exports.c')} {build_id}" in raw
 
 
+def test_pprof_keeps_the_hosts_of_a_fleet_apart(tmp_path):
+    other = tmp_path / "other.lockbpf"
+    run("unshare", "--uts", "sh", "-c", 'hostname web-2 && exec "$@"', "sh",
+        LOCKBPF, "-o", other, "--fail-on", "never", "--", build("exports.c"))
+    samples = pprof_samples(plain_recording(), other, "--by", "holder")
+    assert add_up((labels["host"], ns) for _, ns, labels in samples) == {
+        socket.gethostname(): sum(waiting(plain_recording()).values()),
+        "web-2": sum(waiting(other).values())}
+
+
 def test_jfr_print_names_the_owner():
     printed = run("jfr", "print", export_file("jfr", plain_recording()))
     assert printed.count('previousOwner = "holder"') == HOT_ROUNDS + 1
@@ -208,6 +234,15 @@ def test_trace_slices_nest_and_no_hold_is_lost():
     assert set(tracks) <= set(track_names(events))
     chain = collections.Counter(event["ph"] for event in events if event["name"] == "hold chain")
     assert chain["X"] + chain["b"] == 2 * 24 and chain["b"] == chain["e"] > 0
+
+
+def test_trace_has_each_wait_inside_its_span():
+    events = trace_events(span_recording())
+    spans, waits = ([e for e in events if e.get("cat") == name] for name in ("span", "wait"))
+    assert [span["name"] for span in spans] == [WAIT] * (HOT_ROUNDS + 1)
+    for span, wait in zip(spans, waits, strict=True):
+        assert span["tid"] == wait["tid"]
+        assert span["ts"] <= wait["ts"] < wait["ts"] + wait["dur"] <= span["ts"] + span["dur"]
 
 
 def test_trace_arrows_lead_from_holder_to_waiter():
@@ -321,17 +356,17 @@ def test_hostile_names_stay_text_in_graphs_and_profiles():
     for name in ("pprof", "trace", "dot", "bgv"):
         assert set(WAITING_IN[name](recording)) == {hot, "mild_lock"}, name
     assert hostile_shown(WAIT) in pprof("-top", recording)
-    assert "</script><b>,;\"" in track_names(trace_events(recording)).values()
+    assert "</script><u>,;\"" in track_names(trace_events(recording)).values()
 
 
 def test_hostile_names_stay_text_in_jfr():
     printed = run("jfr", "print", export_file("jfr", hostile_recording()))
     assert "\x1b" not in printed and printed.count(HOSTILE_SHOWN) >= HOT_ROUNDS
-    assert printed.count("previousOwner = \"</script><b>,;\"\"") == HOT_ROUNDS + 1
+    assert printed.count("previousOwner = \"</script><u>,;\"\"") == HOT_ROUNDS + 1
 
 
 def test_hostile_names_keep_dvm_at_nine_fields():
     rows = dvm_rows(hostile_recording(), "--threshold", "1us")
     assert [len(row) for row in rows] == [9] * (HOT_ROUNDS + 1)
     assert rows[0][2] == "\\x1b[31m\\xff\\x0a'\\x2c;\\&lt;"
-    assert rows[0][4] == "<b>\\x2c;\\x1b\\xff\"c"
+    assert rows[0][4] == "<u>\\x2c;\\x1b\\xff\"c"

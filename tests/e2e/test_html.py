@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from harness import report
-from viewers import (HOLD, HOT, HOT_ROUNDS, WAIT, busy_recording, chromium, export, export_file,
-                     hostile_recording, hostile_shown, plain_recording)
+from viewers import (HOLD, HOT, HOT_ROUNDS, WAIT, busy_recording, chromium, deadlock_recording,
+                     export, export_file, hostile_recording, hostile_shown, plain_recording,
+                     span_recording)
 
 ENTER, ESCAPE, DOWN = "\ue007", "\ue00c", "\ue015"
 
@@ -65,7 +66,7 @@ def test_the_answer_comes_first(page):
     page.open(plain_recording())
     assert page.texts("main > section:not([hidden]) h2")[:2] == ["Findings", "Locks"]
     verdict, total, worst, cause = page.texts(".tile > b")
-    assert (verdict, worst, cause) == ("1 error", HOT, HOLD)
+    assert (verdict, worst, cause) == ("1 error", HOT[:21] + "…", HOLD[:21] + "…")
     number, unit = total.split()
     total_ns = sum(lock["wait_ns"] for lock in report(plain_recording())["locks"])
     assert float(number) * {"ms": 1e6, "s": 1e9}[unit] == pytest.approx(total_ns, rel=0.05)
@@ -74,6 +75,21 @@ def test_the_answer_comes_first(page):
     assert "main" not in page.find(".finding").text
     page.find(".finding .stack", "main").find_element("tag name", "summary").click()
     assert "main exports.c:" in page.find(".finding").text
+
+
+def test_a_deadlock_shows_who_is_stuck(page):
+    page.open(deadlock_recording())
+    assert "deadlock: busy_lock" in page.find(".finding").text
+    _, _, lock, waits_at, owner, _ = page.texts("#stuck td")
+    assert (lock, waits_at.split()[0], owner.split()[0]) == ("busy_lock", "take_both", "holder")
+
+
+def test_a_trace_without_times_has_its_findings(page, tmp_path):
+    trace = tmp_path / "locks.1"
+    trace.write_text("".join(f"7f01,3,{kind},0x{kind}0,0x1,0x2,0x3,0x4,0x5\n" for kind in (3, 1)))
+    page.open(trace)
+    assert "DomainLock → LoaderLock" in page.find(".finding").text
+    assert len(page.texts(".edge.error")) == 1 and page.texts("#timeline .empty")
 
 
 def test_the_lock_table_sorts_filters_and_opens(page):
@@ -112,27 +128,41 @@ def test_flame_graphs_zoom(page, side, function):
 
 
 def test_the_timeline_links_a_waiter_to_its_holder(page):
+    page.open(plain_recording())
+    details = []
+    for _ in range(HOT_ROUNDS + 1):
+        details.append(page.find("#interval-detail").text)
+        page.find("#threads").send_keys("n")
+    for detail in details:
+        assert re.match(rf"waiter \d+ waited for .*{WAIT}.*behind holder .*{HOLD}", detail, re.S)
+    assert sum(HOT in detail for detail in details) == HOT_ROUNDS
+
+
+def test_the_timeline_zooms_and_picks(page):
     from selenium.webdriver import ActionChains
 
-    page.open(plain_recording())
-    detail = page.find("#interval-detail").text
-    assert f"waiter waited for {HOT}" in detail and "mostly behind holder" in detail
-    assert WAIT in detail and HOLD in detail
+    page.open(plain_recording(), "--lock", "hot*")
+    page.find("#zoom-all").click()
+    whole = page.picture("#threads")
+    page.find("#zoom-in").click()
+    assert page.picture("#threads") != whole
+    page.press("0")
+    assert page.picture("#threads") == whole
 
-    seen = {page.picture("#threads")}
-    for button in ("#zoom-all", "#zoom-in"):
-        page.find(button).click()
-        seen.add(page.picture("#threads"))
-    page.find("#threads").send_keys("n" * HOT_ROUNDS)
-    seen.add(page.picture("#threads"))
-    assert len(seen) == 4 and "waited for mild_lock" in page.find("#interval-detail").text
+    def click_on_the_first_row(x):
+        canvas = page.find("#threads")
+        ActionChains(page.browser, duration=0).move_to_element_with_offset(
+            canvas, x, 10 - canvas.size["height"] // 2).click().perform()
+        return page.texts("#interval-detail")[0]
 
-    # A chosen wait is in the middle, and the holder's row is the first.
-    page.find("#threads").send_keys("p" * HOT_ROUNDS)
-    canvas = page.find("#threads")
-    ActionChains(page.browser).move_to_element_with_offset(
-        canvas, 85, 10 - canvas.size["height"] // 2).click().perform()
-    assert f"holder held {HOT}" in page.find("#interval-detail").text
+    assert any(re.match(rf"holder \d+ held {HOT}", click_on_the_first_row(x))
+               for x in range(600, -400, -40))
+
+
+def test_spans_have_a_table(page):
+    page.open(span_recording())
+    function, calls, *_, lock = page.texts("#spans td")
+    assert (function, calls, lock) == (WAIT, str(HOT_ROUNDS + 1), HOT)
 
 
 def test_the_order_graph_marks_the_cycle(page):
@@ -177,23 +207,21 @@ def test_filters_apply(page):
 def test_merged_recordings_have_their_own_rows(page):
     page.open(plain_recording(), plain_recording())
     assert "2 recordings" in page.find("h1").text
-    assert "#1 waiter waited" in page.find("#interval-detail").text
+    assert "#1 waiter" in page.find("#interval-detail").text
     page.find("#shorter-wait").click()
-    assert "#2 waiter waited" in page.find("#interval-detail").text
+    assert "#2 waiter" in page.find("#interval-detail").text
 
 
 def test_the_page_says_what_it_left_out(page):
     page.open(busy_recording())
     assert re.search(r"Only the longest are drawn: 30,000 of [\d,]+ holds",
                      page.find("#timeline-note").text)
-    assert HOT in page.find("#interval-detail").text
+    assert "waited for" in page.find("#interval-detail").text
 
 
 def test_hostile_names_stay_text(page):
-    page.open(plain_recording())
-    elements = [len(page.texts(tag)) for tag in ("script", "b")]
     page.open(hostile_recording())
-    assert [len(page.texts(tag)) for tag in ("script", "b")] == elements
+    assert len(page.texts("script:not([id])")) == 1 and not page.texts("u")
     assert page.lock_rows()[0] == hostile_shown(HOT)
     assert hostile_shown(WAIT) in page.texts("#waiter-flame button")
-    assert page.texts("#interval-detail b") == ["\\x1b[31m\\xff\\x0a',;\\&lt;", "</script><b>,;\""]
+    assert page.texts("#interval-detail b") == ["\\x1b[31m\\xff\\x0a',;\\&lt;", "</script><u>,;\""]

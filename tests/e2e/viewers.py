@@ -13,9 +13,9 @@ HOLD = "hold_at_a_place_renamed_by_the_tests"
 WAIT = "wait_at_a_place_renamed_by_the_tests"
 HOT_ROUNDS = 6
 
-HOSTILE = b"[</script><b>\"',;\x1b[31m\xff\n&lt;\\ 7"
-HOSTILE_SHOWN = "[</script><b>\"',;\\x1b[31m\\xff\\x0a&lt;\\ 7"
-HOSTILE_HOLDER = b"</script><b>,;\""
+HOSTILE = b"[</script><u>\"',;\x1b[31m\xff\n&lt;\\ 7"
+HOSTILE_SHOWN = "[</script><u>\"',;\\x1b[31m\\xff\\x0a&lt;\\ 7"
+HOSTILE_HOLDER = b"</script><u>,;\""
 HOSTILE_WAITER = b"\x1b[31m\xff\n',;\\&lt;"
 
 
@@ -28,9 +28,9 @@ def hostile_shown(name):
     return HOSTILE_SHOWN + name[:len(name) - len(HOSTILE)]
 
 
-def record(name, program, *arguments):
+def record(name, program, *arguments, options=()):
     path = BUILT / f"{name}.lockbpf"
-    lockbpf("-o", path, "--fail-on", "never", "--", program, *map(os.fsdecode, arguments))
+    lockbpf("-o", path, *options, "--", program, *map(os.fsdecode, arguments), status=3)
     return path
 
 
@@ -40,14 +40,26 @@ def plain_recording():
 
 
 @functools.cache
+def span_recording():
+    config = BUILT / "spans.yaml"
+    config.write_text(f"spans: [{WAIT}]")
+    return record("spans", build("exports.c"), options=("-c", config))
+
+
+@functools.cache
 def busy_recording():
     """More holds than the page keeps."""
-    return record("busy", build("exports.c"), "holder", "waiter", "50000")
+    return record("busy", build("exports.c"), "holder", "waiter", "busy")
+
+
+@functools.cache
+def deadlock_recording():
+    return record("deadlock", build("exports.c"), "holder", "waiter", "deadlock")
 
 
 @functools.cache
 def hostile_recording():
-    code = build("exports.c").read_bytes().replace(b"exports.c\0", b"<b>,;\x1b\xff\"c\0")
+    code = build("exports.c").read_bytes().replace(b"exports.c\0", b"<u>,;\x1b\xff\"c\0")
     for name in (HOT, HOLD, WAIT):
         code = code.replace(name.encode(), hostile(name))
     program = BUILT / "hostile"

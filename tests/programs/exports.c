@@ -2,7 +2,7 @@
  * Something for every format to show: waits for two locks, an inversion, and holds that do not
  * nest.
  *
- *   exports [HOLDER_NAME WAITER_NAME [BUSY_PAIRS]]
+ *   exports [HOLDER_NAME WAITER_NAME [busy | storm | deadlock]]
  *
  * The waiter sleeps HOT_ROUNDS times on hot_lock and once, briefly, on mild_lock. The tests rewrite
  * the names that end in "renamed_by_the_tests" in the binary, to bytes that no compiler would
@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #define HOT_ROUNDS 6
+#define BUSY_PAIRS 50000
 #define CHAIN_LENGTH 24
 #define FUNCTION __attribute__((noinline))
 
@@ -101,8 +102,20 @@ static void *waiter(void *name)
 	return NULL;
 }
 
+static void *keep_busy(void *unused)
+{
+	for (int i = 0; i < BUSY_PAIRS; i++) {
+		pthread_mutex_lock(&busy_lock);
+		if (i % 500 == 0)
+			usleep(1000);
+		pthread_mutex_unlock(&busy_lock);
+	}
+	return unused;
+}
+
 int main(int argc, char **argv)
 {
+	const char *ending = argc > 3 ? argv[3] : "";
 	pthread_t thread;
 
 	prctl(PR_SET_NAME, argc > 2 ? argv[1] : "holder");
@@ -111,15 +124,20 @@ int main(int argc, char **argv)
 	pthread_create(&thread, NULL, waiter, argc > 2 ? argv[2] : "waiter");
 	for (int i = 0; i < HOT_ROUNDS; i++)
 		hold_at_a_place_renamed_by_the_tests(&hot_lock_that_is_renamed_by_the_tests, 40000);
-	hold_at_a_place_renamed_by_the_tests(&mild_lock, 1000);
+	hold_at_a_place_renamed_by_the_tests(&mild_lock, 5000);
 	take_both(&left_lock, &right_lock);
 	sem_post(&go);
 	pthread_join(thread, NULL);
 
 	release_oldest_first();
-	for (long i = argc > 3 ? strtol(argv[3], NULL, 10) : 0; i > 0; i--) {
-		pthread_mutex_lock(&busy_lock);
-		pthread_mutex_unlock(&busy_lock);
+	if (!strcmp(ending, "deadlock"))
+		take_both(&busy_lock, &busy_lock);
+	if (!strcmp(ending, "busy"))
+		keep_busy(NULL);
+	if (!strcmp(ending, "storm")) {
+		pthread_create(&thread, NULL, keep_busy, NULL);
+		keep_busy(NULL);
+		pthread_join(thread, NULL);
 	}
 	return 0;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "report/names.h"
+#include "report/text.h"
 
 void numbering_init(struct numbering *numbering)
 {
@@ -108,15 +109,20 @@ uint64_t total_wait_ns(const struct result *result)
 	return total;
 }
 
+bool finding_has_edge(const struct finding *finding, const struct order_edge *edge)
+{
+	if (finding->kind != FINDING_HIERARCHY && !finding_is_cycle(finding))
+		return false;
+	for (size_t i = 0; i < finding->step_count; i++)
+		if (finding->steps[i].holds == edge->from && finding->steps[i].wants == edge->to)
+			return true;
+	return false;
+}
+
 const struct finding *edge_finding(const struct result *result, const struct order_edge *edge)
 {
-	for (size_t i = 0; edge->in_finding && i < result->finding_count; i++) {
-		const struct finding *finding = result->findings[i];
-
-		for (size_t j = 0; j < finding->step_count; j++)
-			if (finding->steps[j].holds == edge->from &&
-			    finding->steps[j].wants == edge->to)
-				return finding;
-	}
+	for (size_t i = 0; edge->in_finding && i < result->finding_count; i++)
+		if (finding_has_edge(result->findings[i], edge))
+			return result->findings[i];
 	return NULL;
 }

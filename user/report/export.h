@@ -43,5 +43,7 @@ bool interval_is_contention(const struct interval *interval);
 
 uint64_t total_wait_ns(const struct result *result);
 
+/* Whether @finding is a cycle or a violation, with @edge as a step. */
+bool finding_has_edge(const struct finding *finding, const struct order_edge *edge);
 /* The most severe finding that @edge is a step of, or NULL. */
 const struct finding *edge_finding(const struct result *result, const struct order_edge *edge);

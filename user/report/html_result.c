@@ -96,6 +96,8 @@ static void put_open_wait(struct html_data *data, const struct result *result, s
 
 	json_object_open(json, NULL);
 	put_owned(json, "thread", thread_label(&wait->thread));
+	json_uint(json, "tid", wait->thread.tid);
+	json_uint(json, "owner_tid", wait->owner.tid);
 	html_put_lock(data, "lock", wait->lock);
 	html_put_stack(data, "stack", wait->site);
 	put_owned(json, "owner", wait->owner.tid ? thread_label(&wait->owner) : NULL);
@@ -114,6 +116,7 @@ static void put_holder(struct html_data *data, const struct holder *holder)
 	html_put_stack(data, "stack", holder->site);
 	json_string(json, "holder_site", holder_site_name(holder->holder_site));
 	put_owned(json, "thread", thread_label(&holder->thread));
+	json_uint(json, "tid", holder->thread.tid);
 	json_uint(json, "wait_ns", holder->wait_ns);
 	json_object_open(json, "activity");
 	json_uint(json, "running_ns", did->running_ns);
@@ -201,13 +204,31 @@ static void put_edge(struct html_data *data, const struct result *result, size_t
 	json_object_close(data->json);
 }
 
-static int most_telling_first(const void *a, const void *b)
+static int most_frequent_first(const void *a, const void *b)
 {
 	const struct order_edge *x = *(void *const *)a, *y = *(void *const *)b;
 
-	if (x->in_finding != y->in_finding)
-		return y->in_finding - x->in_finding;
 	return (x->count < y->count) - (x->count > y->count);
+}
+
+/* Finding by finding, so that a cut list still has whole cycles; then the most frequent. */
+static void rank_edges(struct numbering *ranked, const struct result *result)
+{
+	g_autoptr(GPtrArray) edges = g_ptr_array_new();
+	g_autoptr(GPtrArray) marked = g_ptr_array_new();
+
+	for (size_t i = 0; i < result->edge_count; i++) {
+		g_ptr_array_add(edges, (void *)result->edges[i]);
+		if (result->edges[i]->in_finding)
+			g_ptr_array_add(marked, (void *)result->edges[i]);
+	}
+	for (size_t i = 0; i < result->finding_count; i++)
+		for (guint j = 0; j < marked->len; j++)
+			if (finding_has_edge(result->findings[i], marked->pdata[j]))
+				numbering_add(ranked, marked->pdata[j]);
+	g_ptr_array_sort(edges, most_frequent_first);
+	for (guint i = 0; i < edges->len; i++)
+		numbering_add(ranked, edges->pdata[i]);
 }
 
 static void put_lists(struct html_data *data, const struct result *result)
@@ -290,15 +311,15 @@ static void put_description(yajl_gen json, const struct result *result, const st
 void html_put_result(struct html_data *data, const struct result *result,
 		     const struct filter *filter)
 {
-	g_autoptr(GPtrArray) edges = g_ptr_array_new();
 	struct result reordered = *result;
+	struct numbering edges;
 
-	for (size_t i = 0; i < result->edge_count; i++)
-		g_ptr_array_add(edges, (void *)result->edges[i]);
-	g_ptr_array_sort(edges, most_telling_first);
-	reordered.edges = (const struct order_edge **)edges->pdata;
+	numbering_init(&edges);
+	rank_edges(&edges, result);
+	reordered.edges = (const struct order_edge **)edges.items->pdata;
 
 	put_description(data->json, result, filter);
 	put_totals(data->json, result);
 	put_lists(data, &reordered);
+	numbering_clear(&edges);
 }

@@ -5,7 +5,10 @@
 
 #include "report/names.h"
 
-#define NAME_COLUMNS 200
+/* Enough to tell instances of a template apart; the page shortens names as it shows them. */
+#define NAME_COLUMNS 1000
+/* For the rest of an item that has already used up its list's room. */
+#define OVERDRAWN_NAME_COLUMNS 40
 
 static const char *const part_names[HTML_PART_COUNT] = {
 	[HTML_TEXT] = "text", [HTML_FRAME] = "frame",	[HTML_STACK] = "stack",
@@ -98,8 +101,12 @@ static uint32_t text_number(struct html_data *data, const char *text)
 	uint32_t number;
 	yajl_gen row = add_row(data, HTML_TEXT, text, &number);
 
-	if (row)
-		html_put_name(row, NULL, text);
+	if (row) {
+		int columns = html_data_has_room(data) ? NAME_COLUMNS : OVERDRAWN_NAME_COLUMNS;
+		g_autofree char *shown = name_shorten(text, columns);
+
+		json_string(row, NULL, shown);
+	}
 	return number;
 }
 
@@ -117,7 +124,6 @@ static uint32_t frame_number(struct html_data *data, const struct frame *frame)
 		json_array_open(row, NULL);
 		json_uint(row, NULL, text_number(data, name));
 		json_uint(row, NULL, text_number(data, location));
-		json_uint(row, NULL, frame->type == FRAME_INLINED);
 		json_array_close(row);
 	}
 	return number;

@@ -9,7 +9,7 @@
 
 enum html_part {
 	HTML_TEXT,   /* safe strings */
-	HTML_FRAME,  /* [function, location, inlined] */
+	HTML_FRAME,  /* [function, location] */
 	HTML_STACK,  /* frames, innermost first, without the lock's wrappers */
 	HTML_LOCK,   /* { name, kind, pid } */
 	HTML_THREAD, /* { name, recording, pid, tid } */

@@ -1,4 +1,4 @@
-/* Records are written as they are in memory: what they point to outlives the spool. */
+/* Records are written as they are in memory, padding too: what they point to outlives the spool. */
 #include "report/spool.h"
 
 #include <errno.h>

@@ -197,9 +197,8 @@ static void put_arguments(struct trace *trace, const struct interval *interval)
 			json_string(trace->json, "holder", holder);
 		put_site(trace, interval->holder_site == HOLDER_RELEASE ? "released_at" : "held_at",
 			 interval->holder_at);
-		if (interval->weight > EVENT_WEIGHT_ONE)
-			json_double(trace->json, "weight",
-				    (double)interval->weight / EVENT_WEIGHT_ONE);
+		if (!interval->probed && interval->wait_ns != interval->duration_ns)
+			json_uint(trace->json, "counted_ns", interval->wait_ns);
 	}
 	json_object_close(trace->json);
 }

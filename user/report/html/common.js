@@ -1,6 +1,8 @@
 // The data, and what every part of the page uses to show it. Names come from the traced program, so
 // they enter the page only as text nodes, never as markup.
 
+const LETTER_WIDTH = 7.3; // of the 12px monospace font
+
 const byId = (id) => document.getElementById(id);
 
 // A table of html_tables.h. Rows are numbered from 1, and 0 stands for none.
@@ -9,10 +11,9 @@ function loadTable(name, decode) {
 }
 
 const texts = loadTable("text", (text) => text);
-const frames = loadTable("frame", ([name, location, inlined]) => ({
+const frames = loadTable("frame", ([name, location]) => ({
   name: texts[name],
   location: texts[location],
-  inlined,
 }));
 const stacks = loadTable("stack", (ids) => ids.map((id) => frames[id]));
 const locks = loadTable("lock", (lock) => lock);
@@ -51,11 +52,30 @@ const sum = (items, value) => items.reduce((total, item) => total + value(item),
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const count = (number) => number.toLocaleString("en-US");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-const cut = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
+
+// Fits a name into so many letters. Template arguments go first, then outer scopes, then the end.
+function cut(name, length) {
+  if (name.length <= length) return name;
+  let text = name;
+  while (text.length > length && /<[^<>]*>/.test(text)) text = text.replace(/<[^<>]*>/g, "‹›");
+  const scopes = text.split("::");
+  while (scopes.length > 1 && text.length > length) {
+    scopes.shift();
+    text = `…${scopes.join("::")}`;
+  }
+  return text.length > length ? `${text.slice(0, length - 1)}…` : text;
+}
+
+const threadView = (name, tid) => [html("b", name), tid && html("span.faint", ` ${tid}`)];
 
 // These two round as the text report does.
 function duration(ns) {
-  const units = [["ns", 1, 0], ["µs", 1e3, 9.95], ["ms", 1e6, 9.95], ["s", 1e9, 99.95]];
+  const units = [
+    ["ns", 1, 0],
+    ["µs", 1e3, 9.95],
+    ["ms", 1e6, 9.95],
+    ["s", 1e9, 99.95],
+  ];
   const [name, size, decimalBelow] = units.find((unit) => ns / unit[1] < 999.5) ?? units.at(-1);
   return `${(ns / size).toFixed(ns / size < decimalBelow ? 1 : 0)} ${name}`;
 }
@@ -66,12 +86,12 @@ function share(part, whole) {
   return percent > 99 && percent < 100 ? "99%" : `${percent.toFixed(0)}%`;
 }
 
-const lockName = (lock) => html("code.lock", lock.name);
+const lockName = (lock) => html("code.lock", { title: lock.name }, cut(lock.name, 60));
 
-function frameView(frame) {
-  const remarks = [frame.location, frame.inlined && "(inlined)"].filter(Boolean);
-  return [frame.name, " ", html("span.faint", remarks.join(" "))];
-}
+const frameView = (frame) => [
+  html("span", { title: frame.name }, cut(frame.name, 100)),
+  html("span.faint", ` ${frame.location ?? ""}`),
+];
 
 // The innermost frame, which opens to show its callers.
 function stackView(stack, open = false) {
@@ -81,7 +101,10 @@ function stackView(stack, open = false) {
     "details.stack",
     { open: open ? "" : undefined },
     html("summary", frameView(stack[0])),
-    html("ol", stack.slice(1).map((frame) => html("li", frameView(frame)))),
+    html(
+      "ol",
+      stack.slice(1).map((frame) => html("li", frameView(frame))),
+    ),
   );
 }
 

@@ -49,13 +49,16 @@ class FlameGraph {
       const siblings = this.current.parent ? widestFirst(this.current.parent) : [];
       return siblings[siblings.indexOf(this.current) + step];
     };
-    this.element.addEventListener("keydown", onKeys({
-      ArrowUp: () => this.moveTo(this.current.parent),
-      ArrowDown: () => this.moveTo(widestFirst(this.current)[0]),
-      ArrowLeft: () => this.moveTo(sibling(-1)),
-      ArrowRight: () => this.moveTo(sibling(1)),
-      Escape: () => this.zoom(this.root),
-    }));
+    this.element.addEventListener(
+      "keydown",
+      onKeys({
+        ArrowUp: () => this.moveTo(this.current.parent),
+        ArrowDown: () => this.moveTo(widestFirst(this.current)[0]),
+        ArrowLeft: () => this.moveTo(sibling(-1)),
+        ArrowRight: () => this.moveTo(sibling(1)),
+        Escape: () => this.zoom(this.root),
+      }),
+    );
     narrowing.listeners.push(() => this.rebuild());
     this.rebuild();
   }
@@ -86,13 +89,18 @@ class FlameGraph {
   }
 
   addButton(node, depth, left, width, classes) {
-    const hash = [...node.name].reduce((total, letter) => (total * 31 + letter.charCodeAt(0)) % 997, 0);
+    const hash = [...node.name].reduce(
+      (total, letter) => (total * 31 + letter.charCodeAt(0)) % 997,
+      0,
+    );
     const matches = this.search && node.name.toLowerCase().includes(this.search);
     const label = [
       node.name,
       [...node.locations].slice(0, 4).join(", "),
       `${duration(node.ns)}, ${share(node.ns, this.root.ns)} of the waiting`,
-    ].filter(Boolean).join("\n");
+    ]
+      .filter(Boolean)
+      .join("\n");
     const attributes = {
       style: `top: ${depth * FlameGraph.ROW}px; left: ${100 * left}%; width: ${100 * width}%;
               --hue: ${this.firstHue + (hash % 32)}`,
@@ -101,9 +109,10 @@ class FlameGraph {
       onclick: () => this.zoom(node),
       ...tooltipOf(label),
     };
-    const text = node.style === "group" ? `${node.name}: ${duration(node.ns)}` : node.name;
+    const name = cut(node.name, Math.floor(width * this.letters) - 1);
+    const text = node.style === "group" ? `${name}: ${duration(node.ns)}` : name;
     const selector = `button.${node.style}.${classes}.${matches ? "match" : ""}`;
-    this.buttons.set(node, html(selector, attributes, width > 0.02 && text));
+    this.buttons.set(node, html(selector, attributes, width * this.letters > 4 && text));
     this.depth = Math.max(this.depth, depth + 1);
   }
 
@@ -120,6 +129,7 @@ class FlameGraph {
   render() {
     this.buttons = new Map();
     this.depth = 0;
+    this.letters = this.element.clientWidth / LETTER_WIDTH;
     if (!this.root.ns) return setChildren(this.element, html("div.empty", "No thread waited."));
 
     const callers = [];

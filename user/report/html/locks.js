@@ -27,7 +27,8 @@ function histogram(times, classes) {
 }
 
 function percentiles(times) {
-  return `median ${duration(times.p50_ns)}, p99 ${duration(times.p99_ns)}, max ${duration(times.max_ns)}`;
+  const [median, p99, max] = [times.p50_ns, times.p99_ns, times.max_ns].map(duration);
+  return `median ${median}, p99 ${p99}, max ${max}`;
 }
 
 function histogramAxis() {
@@ -54,7 +55,7 @@ function activityView(holder) {
     ["waiting for a CPU", "span", did.preempted_ns],
     [`asleep in ${did.sleep_call}`, "hold", did.sleep_call_ns],
     [did.sleep_call_ns ? "asleep elsewhere" : "asleep", "aside", did.asleep_ns - did.sleep_call_ns],
-    [`waiting for ${locks[did.blocked_on]?.name}`, "blocked", did.blocked_on_ns],
+    [`waiting for ${cut(locks[did.blocked_on]?.name ?? "", 60)}`, "blocked", did.blocked_on_ns],
     ["waiting for other locks", "blocked", did.blocked_ns - did.blocked_on_ns],
   ].filter(([, , ns]) => ns >= holder.wait_ns / 100 && ns > 0);
   parts.sort((a, b) => b[2] - a[2]);
@@ -66,8 +67,11 @@ function activityView(holder) {
   return [
     html("div.activity", bars),
     html("div", parts.map(([what, , ns]) => `${what} ${share(ns, holder.wait_ns)}`).join(", ")),
-    did.sleep_stack && did.sleep_call_ns >= holder.wait_ns / 10 &&
-      [html("span.faint", "sleeping at"), stackView(stacks[did.sleep_stack])],
+    did.sleep_stack &&
+      did.sleep_call_ns >= holder.wait_ns / 10 && [
+        html("span.faint", "sleeping at"),
+        stackView(stacks[did.sleep_stack]),
+      ],
   ];
 }
 
@@ -79,7 +83,7 @@ function holderView(holder, row) {
     html(
       "div",
       holder.stack ? stackView(stacks[holder.stack]) : noHolder(holder.holder_site),
-      holder.stack && html("div.faint", `${where}, mostly by ${holder.thread}`),
+      holder.stack && html("div.faint", `${where}, mostly by ${holder.thread} ${holder.tid || ""}`),
       activityView(holder),
     ),
   );
@@ -91,15 +95,31 @@ function lockDetail(row) {
     narrowing.set(lock);
     byId("flames").scrollIntoView();
   };
-  const holders = row.holders.filter((holder, i) => !i || holder.wait_ns >= row.waits.total_ns / 100);
+  const holders = row.holders.filter(
+    (holder, i) => !i || holder.wait_ns >= row.waits.total_ns / 100,
+  );
+  const rest = row.waits.total_ns - sum(holders, (holder) => holder.wait_ns);
   return html(
     "div.lock-detail",
     html(
       "div",
-      html("h3", holders.length ? "The waiting was caused by" : "No holder was seen to delay anyone"),
+      html(
+        "h3",
+        holders.length ? "The waiting was caused by" : "No holder was seen to delay anyone",
+      ),
       holders.map((holder) => holderView(holder, row)),
-      row.origin && [html("h3", row.origin_is_init ? "Initialised at" : "First taken at"), stackView(stacks[row.origin])],
-      row.probed_wait_ns && html("p.faint", `Not counted: ${duration(row.probed_wait_ns)} of waiting while probed.`),
+      rest > row.waits.total_ns / 20 &&
+        html(
+          "div.holder",
+          html("b", share(rest, row.waits.total_ns)),
+          "other places: see the flame graph",
+        ),
+      row.origin && [
+        html("h3", row.origin_is_init ? "Initialised at" : "First taken at"),
+        stackView(stacks[row.origin]),
+      ],
+      row.probed_wait_ns &&
+        html("p.faint", `Not counted: ${duration(row.probed_wait_ns)} of waiting while probed.`),
       html("button.more", { onclick: narrow }, "Narrow the graphs to this lock"),
     ),
     html("div", largeHistogram(row.waits, "wait"), largeHistogram(row.holds, "hold")),
@@ -108,7 +128,11 @@ function lockDetail(row) {
 
 function lockCell(row) {
   const { kind, pid } = locks[row.lock];
-  const remarks = [kind, row.instances > 1 && `×${count(row.instances)}`, report.processes > 1 && `pid ${pid}`];
+  const remarks = [
+    kind,
+    row.instances > 1 && `×${count(row.instances)}`,
+    report.processes > 1 && `pid ${pid}`,
+  ];
   return [lockName(locks[row.lock]), html("span.faint", ` ${remarks.filter(Boolean).join(" ")}`)];
 }
 
@@ -123,7 +147,11 @@ function lockTable(rows, opened) {
   const columns = [
     { title: "Lock", key: (row) => locks[row.lock].name.toLowerCase(), cell: lockCell },
     numberColumn("Wait", (row) => row.waits.total_ns, duration, "Summed over threads"),
-    numberColumn("Share", (row) => (locks[row.lock].kind === "futex" ? 0 : row.waits.total_ns), shareCell),
+    numberColumn(
+      "Share",
+      (row) => (locks[row.lock].kind === "futex" ? 0 : row.waits.total_ns),
+      shareCell,
+    ),
     numberColumn("Waits", (row) => row.waits.count, count),
     numberColumn("p99", (row) => row.waits.p99_ns, duration),
     numberColumn("Max", (row) => row.waits.max_ns, duration),
@@ -141,17 +169,29 @@ function showLocks() {
   byId("lock-search").addEventListener("input", ({ target }) => {
     table.filter((row) => locks[row.lock].name.toLowerCase().includes(target.value.toLowerCase()));
   });
-  setChildren(byId("lock-table"), worst ? table.element : html("div.card.empty", "No lock was seen."));
+  setChildren(
+    byId("lock-table"),
+    worst ? table.element : html("div.card.empty", "No lock was seen."),
+  );
   if (!report.unclassified.length) return;
 
-  const title = `${counted(report.unclassified.length, "other futex wait")}: perhaps locks, perhaps idle threads`;
-  byId("locks").append(html("p", html("details", html("summary.faint", title), lockTable(report.unclassified).element)));
+  const title = `Futex waits that may be idle, and are not counted (${report.unclassified.length})`;
+  byId("locks").append(
+    html(
+      "p",
+      html("details", html("summary.faint", title), lockTable(report.unclassified).element),
+    ),
+  );
 }
 
 function showSpans() {
   if (!report.spans.length) return;
   const columns = [
-    { title: "Function", key: (span) => span.function, cell: (span) => html("code", span.function) },
+    {
+      title: "Function",
+      key: (span) => span.function,
+      cell: (span) => html("code", cut(span.function, 100)),
+    },
     numberColumn("Calls", (span) => span.calls.count, count),
     numberColumn("Total", (span) => span.calls.total_ns, duration),
     numberColumn("p99", (span) => span.calls.p99_ns, duration),

@@ -7,7 +7,9 @@ function setUpTheme() {
     document.dispatchEvent(new Event("themechange"));
   };
   system.addEventListener("change", () => setDark(system.matches));
-  byId("theme").addEventListener("click", () => setDark(document.documentElement.className !== "dark"));
+  byId("theme").addEventListener("click", () =>
+    setDark(document.documentElement.className !== "dark"),
+  );
   setDark(system.matches);
 }
 
@@ -15,8 +17,11 @@ function setUpNarrowing() {
   const select = byId("focus");
   const ids = new Set([...report.locks.map(({ lock }) => lock), ...locks.keys()]);
   ids.delete(0);
-  setChildren(select, html("option", { value: 0 }, "All locks"),
-    [...ids].map((id) => html("option", { value: id }, cut(locks[id].name, 60))));
+  setChildren(
+    select,
+    html("option", { value: 0 }, "All locks"),
+    [...ids].map((id) => html("option", { value: id }, cut(locks[id].name, 60))),
+  );
   select.addEventListener("change", () => narrowing.set(locks[select.value]));
   narrowing.listeners.push(() => {
     select.value = locks.indexOf(narrowing.lock);

@@ -1,6 +1,6 @@
 // The order graph. The steps of cycles and violations have their finding's colour.
 
-const MAX_EDGES = 80;
+const MAX_EDGES = 60;
 const SEVERITIES = ["error", "warning", "note"];
 
 function edgeShape(edge) {
@@ -24,7 +24,14 @@ function edgeShape(edge) {
 
 function actsAsButton(label, action) {
   const onkeydown = onKeys({ Enter: action, " ": action });
-  return { tabindex: 0, role: "button", "aria-label": label, onclick: action, onkeydown, ...tooltipOf(label) };
+  return {
+    tabindex: 0,
+    role: "button",
+    "aria-label": label,
+    onclick: action,
+    onkeydown,
+    ...tooltipOf(label),
+  };
 }
 
 function edgeView(edge) {
@@ -33,8 +40,11 @@ function edgeView(edge) {
   const choose = () => {
     byId("order-graph").querySelector(".edge.chosen")?.classList.remove("chosen");
     view.classList.add("chosen");
-    setChildren(byId("edge-detail"), html("p.faint", `Seen ${counted(edge.count, "time")}. One of them:`),
-      stepView(edge.example));
+    setChildren(
+      byId("edge-detail"),
+      html("p.faint", `Seen ${counted(edge.count, "time")}. One of them:`),
+      stepView(edge.example),
+    );
   };
   const classes = ["edge", edge.severity && `marked ${edge.severity}`, !edge.blocking && "tried"];
   const view = svg(
@@ -49,7 +59,9 @@ function edgeView(edge) {
 
 function nodeView({ lock, text, x, y, width, height }, edges) {
   const touches = (edge) => edge.from.lock === lock || edge.to.lock === lock;
-  const severity = SEVERITIES.find((name) => edges.some((edge) => touches(edge) && edge.severity === name));
+  const severity = SEVERITIES.find((name) =>
+    edges.some((edge) => touches(edge) && edge.severity === name),
+  );
   const chosen = lock === narrowing.lock;
   const toggle = () => {
     narrowing.set(chosen ? null : lock);
@@ -58,7 +70,10 @@ function nodeView({ lock, text, x, y, width, height }, edges) {
   };
   return svg(
     "g",
-    { class: `node ${severity ?? ""} ${chosen ? "chosen" : ""}`, ...actsAsButton(lock.name, toggle) },
+    {
+      class: `node ${severity ?? ""} ${chosen ? "chosen" : ""}`,
+      ...actsAsButton(lock.name, toggle),
+    },
     svg("rect", { x: x - width / 2, y: y - height / 2, width, height, rx: 7 }),
     svg("text", { x, y: y + 4 }, text),
   );
@@ -71,25 +86,37 @@ function drawOrder() {
   const nodes = new Map();
   const nodeOf = (id) => {
     const text = cut(locks[id].name, 30);
-    if (!nodes.has(id)) nodes.set(id, { lock: locks[id], text, width: 22 + 7.3 * text.length });
+    if (!nodes.has(id))
+      nodes.set(id, { lock: locks[id], text, width: 22 + LETTER_WIDTH * text.length });
     return nodes.get(id);
   };
-  const edges = wanted.slice(0, MAX_EDGES).map((edge) => ({ ...edge, from: nodeOf(edge.from), to: nodeOf(edge.to) }));
+  const edges = wanted
+    .slice(0, MAX_EDGES)
+    .map((edge) => ({ ...edge, from: nodeOf(edge.from), to: nodeOf(edge.to) }));
 
   setChildren(byId("edge-detail"));
   byId("order-note").textContent = [
     edges.length < wanted.length &&
-      `${edges.length} of ${counted(wanted.length, "edge")}: those of findings, then the most frequent.`,
+      `${edges.length} of ${count(wanted.length)} edges: findings', then the most frequent.`,
     edges.length && "Click an edge for its stacks, or a lock for its neighbours alone.",
-  ].filter(Boolean).join(" ");
+  ]
+    .filter(Boolean)
+    .join(" ");
   if (!edges.length) {
-    const why = report.edges.length ? "No edge matches." : "No lock was seen taken while another was held.";
+    const why = report.edges.length
+      ? "No edge matches."
+      : "No lock was seen taken while another was held.";
     return setChildren(byId("order-graph"), html("div.empty", why));
   }
-  const size = layOutGraph([...nodes.values()], edges);
+  const { width, height } = layOutGraph([...nodes.values()], edges);
+  // A wide graph shrinks while its names can be read, and scrolls after that.
+  const style = `width: clamp(${0.7 * width}px, 100%, ${width}px)`;
   // Those of findings come first, and are drawn last to lie on top.
-  const views = [[...edges].reverse().map(edgeView), [...nodes.values()].map((node) => nodeView(node, edges))];
-  setChildren(byId("order-graph"), svg("svg", size, views));
+  const views = [
+    [...edges].reverse().map(edgeView),
+    [...nodes.values()].map((node) => nodeView(node, edges)),
+  ];
+  setChildren(byId("order-graph"), svg("svg", { viewBox: `0 0 ${width} ${height}`, style }, views));
 }
 
 function showOrder() {

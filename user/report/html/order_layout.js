@@ -1,10 +1,10 @@
 // A layered layout, left to right: turn back the edges that close cycles, put each node in a column
-// after its predecessors, route long edges through waypoints, and order columns by their neighbours.
+// after its predecessors, route long edges through waypoints, and sort columns by neighbours.
 
 const NODE_HEIGHT = 30;
 const WAYPOINT_HEIGHT = 2;
-const NODE_GAP = 14;
-const COLUMN_GAP = 76;
+const NODE_GAP = 7;
+const COLUMN_GAP = 60;
 const GRAPH_MARGIN = 28;
 
 // Depth first. In the reverse of the order of finishing, only edges that close a cycle point back.
@@ -33,7 +33,8 @@ function assignColumns(nodes, edges) {
   for (const node of order) node.column = Math.max(-1, ...columnsAt(node, 1)) + 1;
   // A node with more edges out than in is better off next to its successors.
   for (const node of [...order].reverse())
-    if (columnsAt(node, 0).length > columnsAt(node, 1).length) node.column = Math.min(...columnsAt(node, 0)) - 1;
+    if (columnsAt(node, 0).length > columnsAt(node, 1).length)
+      node.column = Math.min(...columnsAt(node, 0)) - 1;
 
   const columns = [];
   const place = (node) => {
@@ -45,7 +46,8 @@ function assignColumns(nodes, edges) {
     const [first, last] = edge.route;
     edge.route = [first];
     for (let column = first.column + 1; column <= last.column; column++) {
-      const next = column === last.column ? last : place({ column, width: 0, height: WAYPOINT_HEIGHT });
+      const next =
+        column === last.column ? last : place({ column, width: 0, height: WAYPOINT_HEIGHT });
       edge.route.at(-1).right.push({ edge, node: next });
       next.left.push({ edge, node: edge.route.at(-1) });
       edge.route.push(next);
@@ -64,7 +66,8 @@ function stackColumn(column) {
     while (runs.length && runs.at(-1).top + runs.at(-1).size > run.top) {
       const above = runs.pop();
       const nodes = [...above.nodes, ...run.nodes];
-      const top = (above.top * above.nodes.length + (run.top - above.size) * run.nodes.length) / nodes.length;
+      const top =
+        (above.top * above.nodes.length + (run.top - above.size) * run.nodes.length) / nodes.length;
       run = { nodes, top, size: above.size + run.size };
     }
     runs.push(run);
@@ -82,7 +85,7 @@ function arrangeColumns(columns) {
     for (const column of ordered) {
       for (const node of column) {
         const links = neighbours(node);
-        node.wish = links.length ? sum(links, (link) => link.node.y) / links.length : node.y ?? 0;
+        node.wish = links.length ? sum(links, (link) => link.node.y) / links.length : (node.y ?? 0);
       }
       stackColumn(column);
     }
@@ -99,7 +102,10 @@ function portOf(node, side, edge) {
   const links = [...node[side]].sort((a, b) => a.node.y - b.node.y);
   const place = (links.findIndex((link) => link.edge === edge) + 0.5) / links.length - 0.5;
   const width = node.width || node.columnWidth;
-  return { x: node.x + (side === "left" ? -width : width) / 2, y: node.y + place * (node.height - 2) };
+  return {
+    x: node.x + (side === "left" ? -width : width) / 2,
+    y: node.y + place * (node.height - 2),
+  };
 }
 
 // Nodes have a width; they get x and y. Edges between different nodes get their points, in pairs.
@@ -114,7 +120,8 @@ function layOutGraph(nodes, allEdges) {
   let left = GRAPH_MARGIN;
   for (const column of columns) {
     const columnWidth = Math.max(...column.map(({ width }) => width));
-    for (const node of column) Object.assign(node, { x: left + columnWidth / 2, y: node.y - top, columnWidth });
+    for (const node of column)
+      Object.assign(node, { x: left + columnWidth / 2, y: node.y - top, columnWidth });
     left += columnWidth + COLUMN_GAP;
   }
   for (const edge of edges) {
@@ -128,5 +135,8 @@ function layOutGraph(nodes, allEdges) {
     if (edge.backward) edge.points.reverse();
   }
   const bottom = Math.max(...everything.map(({ y }) => y));
-  return { width: left - COLUMN_GAP + GRAPH_MARGIN, height: bottom + NODE_HEIGHT / 2 + GRAPH_MARGIN };
+  return {
+    width: left - COLUMN_GAP + GRAPH_MARGIN,
+    height: bottom + NODE_HEIGHT / 2 + GRAPH_MARGIN,
+  };
 }

@@ -5,7 +5,7 @@ function tile(target, title, value, remark, tone = "") {
     `a.card.tile.${tone}`,
     { href: `#${target}` },
     html("h3", title),
-    html("b", { title: value }, value),
+    html("b", { title: value }, cut(value, 22)),
     html("span", { title: remark }, remark),
   );
 }
@@ -15,10 +15,16 @@ function verdictTile() {
   const present = Object.entries(report.severities).filter(([, number]) => number);
   if (!present.length) {
     const checked = report.lock_calls > 0;
-    return tile("findings", "Findings", checked ? "None" : "Not checked", probed, checked ? "good" : "");
+    return tile(
+      "findings",
+      "Findings",
+      checked ? "None" : "Not checked",
+      probed,
+      checked ? "good" : "",
+    );
   }
   const [worst, ...rest] = present.map(([severity, number]) => counted(number, severity));
-  const remark = rest.length ? `and ${rest.join(", ")}` : report.findings[0].title;
+  const remark = rest.length ? `and ${rest.join(", ")}` : report.findings[0].title.split(":")[0];
   return tile("findings", "Findings", worst, remark, present[0][0]);
 }
 
@@ -29,9 +35,14 @@ function causeTiles() {
   const frame = holder && stacks[holder.stack][0];
   const caused = holder && `${share(holder.wait_ns, worst.waits.total_ns)} of its waiting`;
   return [
-    tile("locks", "Worst lock", locks[worst.lock].name,
-      `${share(worst.waits.total_ns, report.wait_ns)} of all waiting`),
-    holder && tile("flames", "Held up by", frame.name, [frame.location, caused].filter(Boolean).join(", ")),
+    tile(
+      "locks",
+      "Worst lock",
+      locks[worst.lock].name,
+      `${share(worst.waits.total_ns, report.wait_ns)} of all waiting`,
+    ),
+    holder &&
+      tile("flames", "Held up by", frame.name, [frame.location, caused].filter(Boolean).join(", ")),
   ];
 }
 
@@ -39,12 +50,20 @@ function showSummary() {
   document.title = `lockbpf: ${report.subject}`;
   byId("subject").textContent = report.subject.replace(/\.$/, "");
   const narrowed = [report.filter, report.top && `Only the top ${counted(report.top, "lock")}.`];
-  setChildren(byId("coverage"), report.coverage, narrowed.map((text) => text && html("b", ` ${text}`)));
+  setChildren(
+    byId("coverage"),
+    report.coverage,
+    narrowed.map((text) => text && html("b", ` ${text}`)),
+  );
   setChildren(
     byId("tiles"),
     verdictTile(),
-    tile("timeline", "Time spent waiting", duration(report.shown_wait_ns),
-      `in ${counted(report.contentions, "wait")}, summed over threads`),
+    tile(
+      "timeline",
+      "Time spent waiting",
+      duration(report.shown_wait_ns),
+      `in ${counted(report.contentions, "wait")}, summed over threads`,
+    ),
     causeTiles(),
   );
 }
@@ -54,7 +73,7 @@ function stepView(step, open = false) {
   const acts = step.acts.map((act, i) =>
     html(
       "div",
-      i ? "and" : [html("b", step.thread), step.tid && html("span.faint", ` ${step.tid}`)],
+      i ? "and" : threadView(step.thread, step.tid),
       ` ${act.verb} `,
       act.lock && lockName(locks[act.lock]),
       act.shared && " for reading",
@@ -117,11 +136,22 @@ function showOpenWaits() {
   if (!report.open_waits.length) return;
   const waited = (wait) => `${wait.older_than_trace ? "over " : ""}${duration(wait.wait_ns)}`;
   const columns = [
-    { title: "Thread", key: (wait) => wait.thread, cell: (wait) => wait.thread },
+    {
+      title: "Thread",
+      key: (wait) => wait.thread,
+      cell: (wait) => threadView(wait.thread, wait.tid),
+    },
     { title: "For", key: (wait) => wait.wait_ns, cell: waited, numeric: true },
-    { title: "Lock", key: (wait) => locks[wait.lock].name, cell: (wait) => lockName(locks[wait.lock]) },
+    {
+      title: "Lock",
+      key: (wait) => locks[wait.lock].name,
+      cell: (wait) => lockName(locks[wait.lock]),
+    },
     { title: "Waits at", cell: (wait) => stackView(stacks[wait.stack]) },
-    { title: "Owner", cell: (wait) => wait.owner ?? html("span.faint", "unknown") },
+    {
+      title: "Owner",
+      cell: (wait) => (wait.owner ? threadView(wait.owner, wait.owner_tid) : "unknown"),
+    },
     { title: "Taken at", cell: (wait) => stackView(stacks[wait.owner_stack]) },
   ];
   byId("stuck").hidden = false;
@@ -134,13 +164,23 @@ function showLimits() {
     .map(([noun, number]) => counted(number, noun));
   const caveats = [...report.caveats];
   if (leftOut.length)
-    caveats.push(`To keep this page small it leaves out the least: ${leftOut.join(", ")}. -f json has all.`);
-  setChildren(byId("caveats"), (caveats.length ? caveats : ["None."]).map((text) => html("li", text)));
+    caveats.push(
+      `To keep this page small it leaves out the least: ${leftOut.join(", ")}. -f json has all.`,
+    );
+  setChildren(
+    byId("caveats"),
+    (caveats.length ? caveats : ["None."]).map((text) => html("li", text)),
+  );
 
-  const recordings = report.recordings.filter(({ start_ms }) => start_ms).map(({ host, kernel, start_ms }) => {
-    const date = new Date(start_ms).toISOString().slice(0, 19).replace("T", " ");
-    return `Recorded on ${host} (Linux ${kernel}) at ${date} UTC.`;
-  });
+  const recordings = report.recordings
+    .filter(({ start_ms }) => start_ms)
+    .map(({ host, kernel, start_ms }) => {
+      const date = new Date(start_ms).toISOString().slice(0, 19).replace("T", " ");
+      return `Recorded on ${host} (Linux ${kernel}) at ${date} UTC.`;
+    });
   const lines = [...recordings, `${counted(report.events, "event")}; lockbpf ${report.version}.`];
-  setChildren(byId("origin"), lines.map((line) => [line, html("br")]));
+  setChildren(
+    byId("origin"),
+    lines.map((line) => [line, html("br")]),
+  );
 }

@@ -51,7 +51,10 @@ class Table {
     const show = () => {
       button.setAttribute("aria-expanded", this.opened.has(row));
       opened.hidden = !this.opened.has(row);
-      setChildren(opened, !opened.hidden && html("td", { colspan: cells.length }, this.detail(row)));
+      setChildren(
+        opened,
+        !opened.hidden && html("td", { colspan: cells.length }, this.detail(row)),
+      );
     };
     const toggle = () => {
       if (!this.opened.delete(row)) this.opened.add(row);
@@ -72,7 +75,10 @@ class Table {
       if (this.columns[i] !== this.sorted) header.removeAttribute("aria-sort");
       else header.setAttribute("aria-sort", this.descending ? "descending" : "ascending");
     });
-    setChildren(this.body, rows.slice(0, this.limit).map((row) => this.row(row)));
+    setChildren(
+      this.body,
+      rows.slice(0, this.limit).map((row) => this.row(row)),
+    );
     this.more.hidden = rows.length <= this.limit;
     this.more.textContent = `Show more (${count(rows.length - this.limit)} left)`;
   }

@@ -1,4 +1,4 @@
-// Draws the timeline and moves about in it. Only the rows in sight are drawn, so any number will do.
+// Draws the timeline and moves about in it. Only the rows in sight are drawn.
 
 const GUTTER = 170; // for the threads' names
 const AXIS_HEIGHT = 24;
@@ -10,7 +10,17 @@ function prepareCanvas(canvas) {
   const { clientWidth: width, clientHeight: height } = canvas;
   const style = getComputedStyle(canvas);
   const colours = {};
-  for (const name of ["wait", "hold", "span", "aside", "text", "faint", "line", "link", "on-colour"])
+  for (const name of [
+    "wait",
+    "hold",
+    "span",
+    "aside",
+    "text",
+    "faint",
+    "line",
+    "link",
+    "on-colour",
+  ])
     colours[name] = style.getPropertyValue(`--${name}`);
   canvas.width = width * devicePixelRatio;
   canvas.height = height * devicePixelRatio;
@@ -38,7 +48,10 @@ function drawArrow(pen, fromX, fromY, toX, toY) {
 class Timeline {
   constructor() {
     this.all = ["wait", "hold", "span"].flatMap(decodeIntervals);
-    this.length = this.all.reduce((last, { end }) => Math.max(last, end), report.timeline.end_ns || 1);
+    this.length = this.all.reduce(
+      (last, { end }) => Math.max(last, end),
+      report.timeline.end_ns || 1,
+    );
     this.canvas = byId("threads");
     this.scroller = byId("thread-scroller");
     this.listenToPointer();
@@ -51,15 +64,17 @@ class Timeline {
   }
 
   rebuild() {
-    const shown = this.all.filter(({ lock }) => !narrowing.lock || !lock || lock === narrowing.lock);
+    const shown = this.all.filter(
+      ({ lock }) => !narrowing.lock || !lock || lock === narrowing.lock,
+    );
     const { rows, height } = layOutRows(shown);
     this.rows = rows;
     this.waits = shown.filter(({ type, remark }) => type === "wait" && !remark); // longest first
     byId("thread-space").style.height = `${height}px`;
     this.canvas.style.height = `${Math.min(height, MAX_HEIGHT)}px`;
     this.select(null);
-    this.show(0, this.length);
-    this.stepThroughWaits(1);
+    if (this.waits.length) this.stepThroughWaits(1);
+    else this.show(0, this.length);
   }
 
   show(start, span) {
@@ -82,12 +97,12 @@ class Timeline {
 
   select(interval) {
     this.selected = interval;
-    this.selectedHold = interval?.holder && holdBehind(interval, this.rows);
     setChildren(byId("interval-detail"), interval && intervalDetail(interval));
   }
 
   stepThroughWaits(step) {
-    const wait = this.waits[clamp(this.waits.indexOf(this.selected) + step, 0, this.waits.length - 1)];
+    const wait =
+      this.waits[clamp(this.waits.indexOf(this.selected) + step, 0, this.waits.length - 1)];
     if (!wait) return;
     this.select(wait);
     this.showInterval(wait);
@@ -110,32 +125,41 @@ class Timeline {
 
   listenToPointer() {
     let drag = null;
-    fill(this.canvas, {
-      onpointerdown: (event) => {
-        drag = { x: event.clientX, start: this.start, moved: false };
-        this.canvas.setPointerCapture(event.pointerId);
+    fill(
+      this.canvas,
+      {
+        onpointerdown: (event) => {
+          drag = { x: event.clientX, start: this.start, moved: false };
+          this.canvas.setPointerCapture(event.pointerId);
+        },
+        onpointermove: (event) => {
+          const interval = !drag && this.intervalAt(event);
+          showTooltip(
+            interval && describeInterval(interval).join(" "),
+            event.clientX,
+            event.clientY,
+          );
+          if (drag && (drag.moved ||= Math.abs(event.clientX - drag.x) > 3))
+            this.show(drag.start - (event.clientX - drag.x) / this.scale, this.span);
+        },
+        onpointerup: (event) => {
+          if (drag && !drag.moved) this.select(this.intervalAt(event));
+          this.draw();
+        },
+        onlostpointercapture: () => (drag = null),
+        onpointerleave: () => showTooltip(null),
+        ondblclick: (event) => this.zoom(1 / 4, this.timeAt(event.offsetX)),
+        onwheel: (event) => {
+          if (event.ctrlKey || event.metaKey)
+            this.zoom(1.004 ** event.deltaY, this.timeAt(event.offsetX));
+          else if (Math.abs(event.deltaX) > Math.abs(event.deltaY))
+            this.show(this.start + event.deltaX / this.scale, this.span);
+          else return;
+          event.preventDefault();
+        },
       },
-      onpointermove: (event) => {
-        const interval = !drag && this.intervalAt(event);
-        showTooltip(interval && describeInterval(interval).join(" "), event.clientX, event.clientY);
-        if (drag && (drag.moved ||= Math.abs(event.clientX - drag.x) > 3))
-          this.show(drag.start - (event.clientX - drag.x) / this.scale, this.span);
-      },
-      onpointerup: (event) => {
-        if (drag && !drag.moved) this.select(this.intervalAt(event));
-        this.draw();
-      },
-      onlostpointercapture: () => (drag = null),
-      onpointerleave: () => showTooltip(null),
-      ondblclick: (event) => this.zoom(1 / 4, this.timeAt(event.offsetX)),
-      onwheel: (event) => {
-        if (event.ctrlKey || event.metaKey) this.zoom(1.004 ** event.deltaY, this.timeAt(event.offsetX));
-        else if (Math.abs(event.deltaX) > Math.abs(event.deltaY))
-          this.show(this.start + event.deltaX / this.scale, this.span);
-        else return;
-        event.preventDefault();
-      },
-    }, []);
+      [],
+    );
 
     const centre = ({ buttons, offsetX, target }) => {
       const time = ((offsetX - GUTTER) / (target.clientWidth - GUTTER)) * this.length;
@@ -155,10 +179,13 @@ class Timeline {
   intervalAt({ offsetX, offsetY }) {
     const y = offsetY + this.scroller.scrollTop;
     const row = [...this.rows.values()].find(({ top, height }) => y >= top && y < top + height);
-    const lane = offsetX >= GUTTER && row?.lanes[Math.floor((y - row.top - ROW_PADDING) / LANE_HEIGHT)];
-    const near = (slack) => ({ start, end }) =>
-      start <= this.timeAt(offsetX + slack) && end >= this.timeAt(offsetX - slack);
-    return lane ? lane.findLast(near(0)) ?? lane.find(near(3)) : null;
+    const lane =
+      offsetX >= GUTTER && row?.lanes[Math.floor((y - row.top - ROW_PADDING) / LANE_HEIGHT)];
+    const near =
+      (slack) =>
+      ({ start, end }) =>
+        start <= this.timeAt(offsetX + slack) && end >= this.timeAt(offsetX - slack);
+    return lane ? (lane.findLast(near(0)) ?? lane.find(near(3))) : null;
   }
 
   draw() {
@@ -189,10 +216,14 @@ class Timeline {
     pen.fillText("threads waiting", 16, 22);
     pen.fillText(`peak ${(most / binNs).toFixed(1)}`, 16, 37);
     pen.fillText(`${duration(this.span)} in view`, 16, floor + 13);
-    const power = 10 ** Math.floor(Math.log10((130 / this.scale) || 1));
+    const power = 10 ** Math.floor(Math.log10(130 / this.scale || 1));
     const step = [1, 2, 5, 10].map((n) => n * power).find((ns) => ns * this.scale >= 110);
     const decimals = clamp(9 - Math.floor(Math.log10(step)), 0, 9);
-    for (let time = Math.ceil(this.start / step) * step; time < this.start + this.span; time += step) {
+    for (
+      let time = Math.ceil(this.start / step) * step;
+      time < this.start + this.span;
+      time += step
+    ) {
       pen.fillRect(this.xOf(time), floor + 8, 1, AXIS_HEIGHT);
       pen.fillText(`${(time / 1e9).toFixed(decimals)} s`, this.xOf(time) + 5, floor + 13);
     }
@@ -208,20 +239,32 @@ class Timeline {
       if (right < left || (right < drawn && right - left < 1)) continue;
       const size = right - left;
       drawn = Math.max(left + 1, right);
-      pen.fillStyle = colours[interval.type === "wait" && interval.remark ? "aside" : interval.type];
+      pen.fillStyle =
+        colours[interval.type === "wait" && interval.remark ? "aside" : interval.type];
       pen.fillRect(left, interval.top, Math.max(size > 4 ? size - 1 : size, 1), LANE_HEIGHT - 1);
       if (size > 6 && interval.holder) linked.push(interval);
       if (size < 6 * letter) continue;
       pen.fillStyle = colours["on-colour"];
-      pen.fillText(cut(interval.name, Math.floor(size / letter) - 1), left + 4, interval.top + LANE_HEIGHT / 2);
+      pen.fillText(
+        cut(interval.name, Math.floor(size / letter) - 1),
+        left + 4,
+        interval.top + LANE_HEIGHT / 2,
+      );
     }
     return linked;
   }
 
   drawLink(pen, wait) {
     const row = this.rows.get(wait.holder);
-    const fromY = row.hold.length ? row.hold[0].top + LANE_HEIGHT / 2 : row.top + row.height / 2;
-    drawArrow(pen, this.xOf(wait.holderUntil), fromY, this.xOf(wait.end), wait.top + LANE_HEIGHT / 2);
+    if (wait.hold === undefined) wait.hold = holdBehind(wait, this.rows) ?? null;
+    const fromY = wait.hold ? wait.hold.top + LANE_HEIGHT / 2 : row.top + row.height / 2;
+    drawArrow(
+      pen,
+      this.xOf(wait.holderUntil),
+      fromY,
+      this.xOf(wait.end),
+      wait.top + LANE_HEIGHT / 2,
+    );
   }
 
   drawThreads(surface) {
@@ -251,11 +294,11 @@ class Timeline {
     if (linked.length <= MAX_ARROWS) for (const wait of linked) this.drawLink(pen, wait);
     pen.globalAlpha = 1;
     pen.lineWidth = 1.6;
-    for (const { start, end, top } of [this.selected, this.selectedHold].filter(Boolean)) {
+    if (this.selected?.holder) this.drawLink(pen, this.selected);
+    for (const { start, end, top } of [this.selected, this.selected?.hold].filter(Boolean)) {
       const [left, right] = [start, end].map((time) => clamp(this.xOf(time), 0, width + 9));
       pen.strokeRect(left, top, right - left, LANE_HEIGHT - 1);
     }
-    if (this.selected?.holder) this.drawLink(pen, this.selected);
   }
 }
 

@@ -1,12 +1,13 @@
-// The timeline's intervals, laid out as a row for each thread with lanes for spans, holds and waits.
+// The timeline's intervals, as a row for each thread with lanes for its spans, then its locks.
 
-const LANE_HEIGHT = 15;
+const LANE_HEIGHT = 17;
 const ROW_PADDING = 3;
-const MAX_LANES = 4; // of one type; deeper intervals share the last
+const MAX_LANES = 4; // of each sort; deeper intervals share the last
 
 function decodeIntervals(type) {
   return report.timeline[type].kept.map((fields) => {
-    const [thread, start, length, subject, stack, aside, holder, holderStack, holderSite, until] = fields;
+    const [thread, start, length, subject, stack, aside, holder, holderStack, holderSite, until] =
+      fields;
     const lock = type === "span" ? null : locks[subject];
     return {
       type,
@@ -53,7 +54,7 @@ function layOutRows(intervals) {
   let height = 0;
   const sorted = [...rows.values()].sort((a, b) => order(a.thread, b.thread));
   for (const row of sorted) {
-    row.lanes = [row.span, row.hold, row.wait].flatMap(packLanes);
+    row.lanes = [row.span, [...row.hold, ...row.wait]].flatMap(packLanes);
     row.top = height;
     row.height = Math.max(row.lanes.length, 1) * LANE_HEIGHT + 2 * ROW_PADDING;
     row.lanes.forEach((lane, i) => {
@@ -67,7 +68,9 @@ function layOutRows(intervals) {
 // The hold that a wait was behind, if the probes saw it and the page kept it.
 function holdBehind(wait, rows) {
   const overlap = (hold) => Math.min(hold.end, wait.end) - Math.max(hold.start, wait.start);
-  const holds = rows.get(wait.holder)?.hold.filter((hold) => hold.lock === wait.lock && overlap(hold) > 0);
+  const holds = rows
+    .get(wait.holder)
+    ?.hold.filter((hold) => hold.lock === wait.lock && overlap(hold) > 0);
   return holds?.sort((a, b) => overlap(b) - overlap(a))[0];
 }
 
@@ -78,8 +81,9 @@ function threadName(thread) {
 
 function describeInterval(interval) {
   const verb = { wait: "waited for", hold: "held", span: "ran" }[interval.type];
-  const time = `for ${duration(interval.end - interval.start)}${interval.remark ? ` (${interval.remark})` : ""}`;
-  return [threadName(interval.thread), verb, interval.name, time];
+  const remark = interval.remark ? ` (${interval.remark})` : "";
+  const time = `for ${duration(interval.end - interval.start)}${remark}`;
+  return [threadName(interval.thread), verb, cut(interval.name, 60), time];
 }
 
 function intervalDetail(interval) {
@@ -88,10 +92,22 @@ function intervalDetail(interval) {
   const where = holderSite === "release" ? ", which unlocked it at" : ", which locked it at";
   return html(
     "div.columns",
-    html("div", html("b", thread), ` ${verb} `, html("code.lock", name), ` ${time}`, stackView(interval.stack)),
+    html(
+      "div",
+      threadView(thread, interval.thread.tid),
+      ` ${verb} `,
+      html("code.lock", name),
+      ` ${time}`,
+      stackView(interval.stack),
+    ),
     interval.type === "wait" &&
       (holder
-        ? html("div", "mostly behind ", html("b", threadName(holder)), holderStack && [where, stackView(holderStack)])
+        ? html(
+            "div",
+            "mostly behind ",
+            threadView(threadName(holder), holder.tid),
+            holderStack && [where, stackView(holderStack)],
+          )
         : html("div.faint", noHolder(holderSite))),
   );
 }
@@ -103,8 +119,10 @@ function timelineNote() {
     return [`${count(kept.length)} of ${counted(total, type)}${shortest}`];
   });
   return [
-    cuts.length && `Only the longest are drawn: ${cuts.join(", ")}. --from and --to, or -f trace, give the rest.`,
+    cuts.length && `Only the longest are drawn: ${cuts.join(", ")}. --from and --to give the rest.`,
     report.probed_fraction < 1 && "Holds and spans are seen only while the probes are on.",
     "Drag to pan; Ctrl and the wheel, or a double click, zoom. Arrows lead from holder to waiter.",
-  ].filter(Boolean).join(" ");
+  ]
+    .filter(Boolean)
+    .join(" ");
 }
