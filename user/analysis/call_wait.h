@@ -39,6 +39,7 @@ void call_wait_end(const struct replay *replay, struct ledger *ledger, struct ca
 bool call_wait_account(const struct replay *replay, struct ledger *ledger, struct call_wait *done,
 		       struct interval *interval);
 
+/* Adds @wait, up to @end_ns, to the open spans of its thread. */
 void call_wait_tell_spans(const struct replay *replay, const struct wait *wait, uint64_t end_ns);
 
 /* Accounts for @done, and streams it. */

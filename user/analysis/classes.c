@@ -11,8 +11,12 @@
 #include "analysis/histogram.h"
 #include "analysis/sites.h"
 
+/* Past this many, a new process shares the classes of its program, as it does in a merge. */
+#define MAX_PROCESS_CLASSES 15000
+/* Set in the scope of a program, and in no pid. */
+#define PROGRAM_SCOPE (UINT32_C(1) << 31)
 /* Past this many, new locks share one class for each kind. */
-#define MAX_CLASSES 50000
+#define MAX_CLASSES 40000
 
 struct class_key {
 	uint32_t scope;
@@ -31,7 +35,7 @@ struct classes {
 	GPtrArray *all;
 	GHashTable *by_key;
 	GHashTable *by_name; /* name_key() to the first class that had that name */
-	GHashTable *scopes;  /* a pid or, when merging, a program's name, to its scope */
+	GHashTable *scopes;  /* a program's name to its number */
 };
 
 static guint key_hash(const void *data)
@@ -88,12 +92,18 @@ uint32_t classes_scope(struct classes *classes, const struct process *process)
 {
 	void *program = (void *)process->name;
 
-	if (!classes->replay->options->merge)
-		return process->pid;
+	if (!classes->replay->options->merge) {
+		if (classes->all->len < MAX_PROCESS_CLASSES)
+			return process->pid;
+		replay_note(
+			classes->replay,
+			"There were more than %d classes of lock. Processes that came later are added up by program, under the pid of the first.",
+			MAX_PROCESS_CLASSES);
+	}
 	if (!g_hash_table_contains(classes->scopes, program))
 		g_hash_table_insert(classes->scopes, program,
 				    GUINT_TO_POINTER(g_hash_table_size(classes->scopes)));
-	return GPOINTER_TO_UINT(g_hash_table_lookup(classes->scopes, program));
+	return PROGRAM_SCOPE | GPOINTER_TO_UINT(g_hash_table_lookup(classes->scopes, program));
 }
 
 G_GNUC_PRINTF(2, 3) static const char *intern(struct classes *classes, const char *format, ...)

@@ -137,6 +137,7 @@ static void hold_end(struct replay *replay, struct hold *hold, bool whole)
 void holds_drop(struct replay *replay, struct hold *hold)
 {
 	hold->thread->complete = false;
+	findings_thread_gap(replay->findings, hold->thread);
 	hold_end(replay, hold, false);
 }
 
@@ -226,6 +227,7 @@ static void settle(struct replay *replay, struct thread *thread, bool proven, bo
 	if (lock->retired || (doubtful && !proven)) {
 		attempt_drop(replay, thread);
 		thread->complete = false;
+		findings_thread_gap(replay->findings, thread);
 		return;
 	}
 	if (thread->held_count >= REPLAY_MAX_HELD) {

@@ -404,14 +404,14 @@ static size_t top_count(const struct ledger *ledger, const GPtrArray *locks)
 /* The rows of the locks that are listed. */
 static void fill_contention(struct ledger *ledger, const GPtrArray *rows, struct result *result)
 {
-	g_autofree bool *listed = g_new0(bool, ledger->classes->len + 1);
+	g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
 
 	for (size_t i = 0; i < result->lock_count; i++)
-		listed[result->locks[i]->id] = true;
+		g_hash_table_add(listed, (void *)result->locks[i]);
 	for (guint i = 0; i < rows->len; i++) {
 		struct row *row = rows->pdata[i];
 
-		if (listed[row->public.lock->id])
+		if (g_hash_table_contains(listed, row->public.lock))
 			g_ptr_array_add(ledger->contention, &row->public);
 	}
 	result->contention = (const struct contention **)ledger->contention->pdata;

@@ -36,10 +36,10 @@ struct registry {
 	uint64_t last_thread_serial, last_lock_serial;
 };
 
-/* Addresses are multiples of 8, and may differ in their upper half alone. */
+/* Fibonacci hashing: the locks of an array are evenly spaced, often by a power of two. */
 static guint address_hash(const void *address)
 {
-	return (uintptr_t)address >> 3 ^ (uintptr_t)address >> 32;
+	return (uintptr_t)address * UINT64_C(0x9e3779b97f4a7c15) >> 32;
 }
 
 static void *address_key(uint64_t address)
@@ -77,9 +77,7 @@ static GHashTable *lock_table(const struct registry *registry, const struct proc
 
 static struct cached_lock *cache_slot(struct registry *registry, uint64_t address)
 {
-	/* Fibonacci hashing: the locks of an array are evenly spaced, often by a power of two. */
-	return &registry->lock_cache[address * UINT64_C(0x9e3779b97f4a7c15) >>
-				     (64 - LOCK_CACHE_BITS)];
+	return &registry->lock_cache[address_hash(address_key(address)) >> (32 - LOCK_CACHE_BITS)];
 }
 
 struct lock *registry_find_lock(struct registry *registry, const struct process *process,
@@ -140,37 +138,44 @@ static bool is_idle(const struct lock *lock)
 	return !lock->holders && !lock->users;
 }
 
-/* Forgets idle locks until a quarter of the room is free. Of those in the order graph, the old
- * stay. */
-static void forget_locks(struct registry *registry, GHashTable *table, uint64_t last_kept_serial)
+/* Forgets the idle locks newer than @serial; those in the order graph only if asked. */
+static void forget_locks(struct registry *registry, GHashTable *table, uint64_t serial,
+			 bool ordered_too)
 {
 	GHashTableIter iter;
 	void *value;
 
 	g_hash_table_iter_init(&iter, table);
-	while (registry->lock_count > MAX_LOCKS / 4 * 3 &&
-	       g_hash_table_iter_next(&iter, NULL, &value)) {
+	while (g_hash_table_iter_next(&iter, NULL, &value)) {
 		struct lock *lock = value;
 
-		if (is_idle(lock) && !lock->cls->public.is_static &&
-		    (!lock->order || lock->serial > last_kept_serial)) {
+		if (lock->serial > serial && is_idle(lock) && !lock->cls->public.is_static &&
+		    (ordered_too || !lock->order)) {
 			g_hash_table_iter_remove(&iter);
 			retire(registry, lock);
 		}
 	}
 }
 
+/* Frees a quarter of the room if it can. The oldest locks stay: they are likely to last. */
+static void forget_newest(struct registry *registry, bool ordered_too)
+{
+	uint64_t serial = registry->last_lock_serial;
+
+	for (uint64_t step = MAX_LOCKS / 3; serial && registry->lock_count > MAX_LOCKS / 4 * 3;
+	     step *= 2) {
+		serial -= MIN(step, serial);
+		for (GList *link = registry->process_list.head; link; link = link->next)
+			forget_locks(registry, ((struct process *)link->data)->locks, serial,
+				     ordered_too);
+		forget_locks(registry, registry->shared_locks, serial, ordered_too);
+	}
+}
+
 static void make_room_for_locks(struct registry *registry)
 {
-	for (uint64_t newest = 0; newest / 2 < registry->last_lock_serial;
-	     newest = MAX(newest * 2, MAX_LOCKS / 4)) {
-		uint64_t kept =
-			registry->last_lock_serial - MIN(newest, registry->last_lock_serial);
-
-		for (GList *link = registry->process_list.head; link; link = link->next)
-			forget_locks(registry, ((struct process *)link->data)->locks, kept);
-		forget_locks(registry, registry->shared_locks, kept);
-	}
+	forget_newest(registry, false);
+	forget_newest(registry, true);
 	/* If the rest are all in use, do not search them again at the very next lock. */
 	registry->lock_limit = MAX(MAX_LOCKS, registry->lock_count / 4 * 5);
 	replay_note(
@@ -440,8 +445,8 @@ struct process *registry_process(struct registry *registry, uint32_t pid)
 /* Ends the threads and the locks of @process. */
 static void end_program(struct registry *registry, struct process *process)
 {
-	while (process->threads.head)
-		registry_end_thread(registry, process->threads.head->data, true);
+	while (process->threads.length)
+		registry_end_thread(registry, g_queue_peek_head(&process->threads), true);
 	retire_all(registry, process->locks);
 }
 

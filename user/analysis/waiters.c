@@ -146,8 +146,6 @@ static uint32_t parts_after(struct lock_waits *waits, uint64_t time_ns)
 {
 	uint32_t count = 0;
 
-	if (!waits)
-		return 0;
 	while (count < waits->count && part_at(waits, count)->end_ns > time_ns)
 		count++;
 	waits->overrun |= count && part_at(waits, count - 1)->start_ns > time_ns;
@@ -182,9 +180,10 @@ void wait_catch_up(const struct replay *replay, struct ledger *ledger, struct wa
 		   uint64_t until_ns, const struct blame *rest)
 {
 	static const struct blame forgotten = { .site = HOLDER_UNKNOWN };
+	struct lock_waits *waits = wait->lock->waits;
 
-	for (uint32_t age = parts_after(wait->lock->waits, wait->charged_ns); age--;) {
-		const struct part *part = part_at(wait->lock->waits, age);
+	for (uint32_t age = waits ? parts_after(waits, wait->charged_ns) : 0; age--;) {
+		const struct part *part = part_at(waits, age);
 
 		wait_charge(replay, ledger, wait, MIN(part->start_ns, until_ns), &forgotten);
 		wait_charge(replay, ledger, wait, MIN(part->end_ns, until_ns), &part->blame);
@@ -202,7 +201,7 @@ struct main_part wait_main_part(const struct replay *replay, const struct wait *
 {
 	struct lock_waits *waits = wait->lock->waits;
 	const struct part open = { waits ? waits->split_ns : 0, until_ns, *rest }, *best = &open;
-	uint32_t count = parts_after(waits, wait->start_ns);
+	uint32_t count = waits ? parts_after(waits, wait->start_ns) : 0;
 	uint64_t best_ns = 0;
 
 	for (uint32_t age = 0; age <= count; age++) {

@@ -263,6 +263,77 @@ static void notes_say_what_was_not_seen(void **state G_GNUC_UNUSED)
 		   ": rust-mutex.");
 }
 
+static void assert_note(const struct result *result, const char *text)
+{
+	for (size_t i = 0; i < result->note_count; i++) {
+		if (strstr(result->notes[i], text))
+			return;
+	}
+	fail_msg("no note says %s", text);
+}
+
+static void a_thread_that_never_releases_is_cut_off(void **state G_GNUC_UNUSED)
+{
+	g_autoptr(Script) script = script_new(NULL);
+
+	for (int i = 1; i <= 5000; i++)
+		script_run(script, "1 acquire A recursive");
+	assert_note(script_finish(script), "held more than 4096");
+}
+
+static void idle_locks_make_room_and_held_ones_stay(void **state G_GNUC_UNUSED)
+{
+	g_autoptr(Script) script = script_new(NULL);
+	struct event init = { .type = EVENT_INIT, .pid = 1, .tid = 2, .kind = LOCK_MUTEX };
+	const struct result *result;
+
+	script_run(script, SCRIPT_LAUNCH "1 acquire 0x8 @kept; 1 checkpoint name=x");
+	for (init.lock = 64; init.lock <= 64 * 1300000; init.lock += 64)
+		script_send(script, &init);
+	script_run(script, "7: 1 release 0x8");
+	result = script_finish(script);
+	assert_int_equal(script_lock(result, "kept")->holds.total_ns, 7 * NS_PER_US);
+	assert_note(result, "forgotten");
+}
+
+static void endless_processes_are_added_up_by_program(void **state G_GNUC_UNUSED)
+{
+	g_autoptr(Script) script = script_new(NULL);
+	const struct result *result;
+
+	for (int pid = 1; pid <= 16000; pid++)
+		script_run(
+			script,
+			"%d/0 process-start name=app; %d/1 acquire A; %d/1 release A; %d/0 process-exit",
+			pid, pid, pid, pid);
+	result = script_finish(script);
+	assert_string_equal(result->locks[0]->name, "A");
+	assert_int_equal(result->locks[0]->acquisitions, 1000);
+	assert_int_equal(result->coverage.lock_calls, 32000);
+	assert_note(result, "added up by program");
+	assert_note(result, "first 10000 processes");
+}
+
+static void name_event(void *context, const struct event *event, const struct lock_class *lock)
+{
+	struct script *script = context;
+
+	assert_string_equal(lock->name, "make");
+	g_array_append_vals(script->intervals, &(struct interval){ .start_ns = event->time_ns }, 1);
+}
+
+static void events_are_passed_on_through_the_filter(void **state G_GNUC_UNUSED)
+{
+	g_autoptr(Script) script = script_new(&(struct analysis_options){
+		.filter = { .lock = "make", .thread = "1" }, .on_event = name_event });
+
+	script_run(script, SCRIPT_LAUNCH
+		   "1: 1 init 0x10 @make; 1 init A; 2 init 0x20 @make; 2: 1 destroy 0x10");
+	assert_int_equal(script->intervals->len, 2);
+	assert_int_equal(g_array_index(script->intervals, struct interval, 1).start_ns,
+			 2 * NS_PER_US);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -285,6 +356,10 @@ int main(void)
 		cmocka_unit_test(wrappers_never_name_a_lock),
 		cmocka_unit_test(coverage_counts_the_probed_time),
 		cmocka_unit_test(notes_say_what_was_not_seen),
+		cmocka_unit_test(a_thread_that_never_releases_is_cut_off),
+		cmocka_unit_test(idle_locks_make_room_and_held_ones_stay),
+		cmocka_unit_test(endless_processes_are_added_up_by_program),
+		cmocka_unit_test(events_are_passed_on_through_the_filter),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
