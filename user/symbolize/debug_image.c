@@ -411,6 +411,8 @@ void debug_image_forget(struct debug_image *image)
 {
 	for (; image; image = image->alt)
 		g_clear_pointer(&image->dwarf, dwarf_end);
+#ifndef __SANITIZE_ADDRESS__ /* threads would race to set up glibc's unused malloc */
 	/* A large line table is parsed into millions of small blocks, which malloc would keep. */
 	malloc_trim(0);
+#endif
 }
