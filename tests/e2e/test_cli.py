@@ -306,6 +306,11 @@ def test_max_size_ends_the_trace_but_not_the_command(screens, tmp_path):
     assert report(path)["coverage"]["complete"] and report(path) == json.loads(done.stdout)
 
 
+def test_max_size_reached_after_the_exit_is_said_too(screens, tmp_path):
+    done = lockbpf("-o", tmp_path / "out", "--max-size", "1K", "--", screens, "quiet")
+    assert "--max-size" in done.stderr and "The trace ended early" in done.stdout
+
+
 def test_recording_is_readable_while_it_grows_and_after_kill_9(spawn, screens, tmp_path):
     target = spawn(screens, "slow", "attached")
     path = tmp_path / "out"

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "capture/capture.h"
@@ -153,8 +154,12 @@ int live_stop(struct live *live, struct error *err)
 	int result = capture_stop(live->capture, err);
 
 	if (live->recorder) {
-		int saved = recorder_close(g_steal_pointer(&live->recorder), result ? NULL : err);
+		int saved;
 
+		if (recorder_tick(live->recorder) == RECORDER_FULL)
+			console_say("the trace ended early: %s reached --max-size",
+				    live->options->output);
+		saved = recorder_close(g_steal_pointer(&live->recorder), result ? NULL : err);
 		result = result ? result : saved;
 	}
 	return live->failure ? error_set(err, -live->failure, "%s", live->error.message) : result;
@@ -197,6 +202,9 @@ int live_settle_command(struct live *live, enum live_end end)
 
 	if (!live->options->launch)
 		return EXIT_DONE;
+	if ((end == LIVE_MAX_SIZE || end == LIVE_FAILED) && isatty(STDERR_FILENO) &&
+	    !capture_command_status(live->capture, &status))
+		console_say("%s runs on, untraced; waiting for it", live->options->launch[0]);
 	/* Our own trouble is no reason to cut the command's work short. */
 	while (end != LIVE_DURATION && end != LIVE_SIGNAL && end != LIVE_DEADLOCK) {
 		if (capture_command_status(live->capture, &status))

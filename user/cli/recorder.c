@@ -93,6 +93,18 @@ static bool has_room(struct recorder *recorder)
 	return recorder->failure || recording_writer_size(recorder->writer) < recorder->limit_bytes;
 }
 
+static int end_early(struct recorder *recorder, uint64_t time_ns, struct error *err)
+{
+	const struct event last[] = {
+		{ time_ns, .type = EVENT_NOTE,
+		  .name = "The trace ended early, when the recording reached --max-size." },
+		{ time_ns, .type = EVENT_END },
+	};
+
+	recorder->full = true;
+	return deliver(recorder, last, G_N_ELEMENTS(last), err);
+}
+
 static int recorder_events(void *context, const struct event *events, size_t count,
 			   struct error *err)
 {
@@ -100,11 +112,8 @@ static int recorder_events(void *context, const struct event *events, size_t cou
 	int result = 0;
 
 	for (size_t done = 0; done < count && !result && !recorder->full; done += SLICE_EVENTS) {
-		struct event end = { .type = EVENT_END, .time_ns = events[done].time_ns };
-
-		recorder->full = !has_room(recorder);
-		if (recorder->full)
-			return deliver(recorder, &end, 1, err);
+		if (!has_room(recorder))
+			return end_early(recorder, events[done].time_ns, err);
 		result = deliver(recorder, events + done, MIN(count - done, SLICE_EVENTS), err);
 	}
 	return result;

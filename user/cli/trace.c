@@ -103,9 +103,6 @@ static int trace_and_report(const struct options *options, struct live *live,
 	renderer_watch_deadlocks(renderer, announce_deadlock, &trace);
 	end = follow(&trace, live);
 	failure = live_stop(live, &err);
-	if (end == LIVE_MAX_SIZE)
-		console_say("the trace ended early: %s reached --max-size%s", options->output,
-			    options->launch ? "; the command runs on, untraced" : "");
 	if (trace.deadlocked && options->launch)
 		end = LIVE_DEADLOCK;
 	/* The report comes after a command's last words, unless those may be long in coming. */
