@@ -27,11 +27,19 @@ struct adjacency {
 	struct edge **edges;
 };
 
+struct component {
+	uint32_t size;
+	/* A lock that all its witnesses hold guards all its cycles, which then need no search. */
+	const struct chain *first_witness;
+	uint64_t common_guards; /* as bits, of that witness's first 64 holds */
+};
+
 struct search {
 	struct cycle_query *query;
 	uint32_t vertex_count;
 	struct adjacency out, in;
-	uint32_t *component, *component_size; /* by vertex; by component */
+	uint32_t *component; /* by vertex: an index of components */
+	struct component *components;
 	uint32_t thread_count;
 	bool exhaustive;
 
@@ -177,15 +185,15 @@ static void find_components(struct search *search)
 		walk_back(search, order[i]);
 		for (uint32_t j = 0; j < search->queue_length; j++)
 			search->component[search->queue[j]] = order[i];
-		search->component_size[order[i]] = search->queue_length;
+		search->components[order[i]].size = search->queue_length;
 	}
 	memset(search->distance, 0xff, search->vertex_count * sizeof(*search->distance));
 	search->queue_length = 0;
 }
 
-static uint32_t component_size(const struct search *search, const struct edge *edge)
+static struct component *component_of(const struct search *search, const struct edge *edge)
 {
-	return search->component_size[search->component[edge->from->vertex]];
+	return &search->components[search->component[edge->from->vertex]];
 }
 
 static void measure_distances(struct search *search)
@@ -321,7 +329,9 @@ static void follow(struct search *search, struct edge *edge, uint32_t depth,
 static void search_from(struct search *search, struct edge *edge, uint32_t max_length)
 {
 	const struct verdict start = {
-		.flaws = search->query->of_classes ? FLAW_CLASS : 0,
+		.flaws = search->query->of_classes		     ? FLAW_CLASS
+			 : component_of(search, edge)->common_guards ? FLAW_GUARDED
+								     : 0,
 		.first_death = edge->from->died_at,
 	};
 
@@ -336,7 +346,7 @@ static void search_from(struct search *search, struct edge *edge, uint32_t max_l
 
 static void search_long_cycles(struct search *search, struct edge *edge)
 {
-	int64_t size = MIN(component_size(search, edge), MAX_CYCLE_LENGTH);
+	int64_t size = MIN(component_of(search, edge)->size, MAX_CYCLE_LENGTH);
 	int64_t budget = MIN(search->query->budget, BUDGET_PER_EDGE + 2 * size * size);
 	uint32_t length = 3;
 
@@ -353,8 +363,24 @@ static int compare_edges(const void *left, const void *right, void *context)
 {
 	const struct edge *a = *(struct edge *const *)left, *b = *(struct edge *const *)right;
 
-	return (int)(component_size(context, a) - component_size(context, b))
+	return (int)(component_of(context, a)->size - component_of(context, b)->size)
 		       ?: (int)(a->from->vertex - b->from->vertex);
+}
+
+static void narrow_guards(struct component *component, const struct chain *witness)
+{
+	const struct chain *first = component->first_witness ?: witness;
+
+	if (!component->first_witness)
+		component->common_guards = UINT64_MAX >> (64 - MIN(witness->held_count, 64));
+	component->first_witness = first;
+	for (uint64_t left = component->common_guards; left; left &= left - 1) {
+		int bit = __builtin_ctzll(left);
+		const struct grip *grip = chain_grip(witness, first->held[bit].node);
+
+		if (!grip || grip->shared)
+			component->common_guards &= ~(UINT64_C(1) << bit);
+	}
 }
 
 /* Drops the edges between components, and readies the others for the search. */
@@ -370,8 +396,10 @@ static void keep_cyclic_edges(struct search *search, GPtrArray *edges)
 			continue;
 		edges->pdata[kept++] = edge;
 		edge_sort_witnesses(edge);
-		for (uint32_t j = 0; j < edge->witness_count; j++)
+		for (uint32_t j = 0; j < edge->witness_count; j++) {
 			g_hash_table_add(lives, edge->witnesses[j]->watch->life);
+			narrow_guards(component_of(search, edge), edge->witnesses[j]);
+		}
 	}
 	g_ptr_array_set_size(edges, (int)kept);
 	g_ptr_array_sort_with_data(edges, compare_edges, search);
@@ -386,19 +414,36 @@ static void link_vertices(struct search *search, const GPtrArray *edges)
 	search->in = adjacency_new(edges, search->vertex_count, true);
 }
 
+static void search_allocate(struct search *search)
+{
+	uint32_t count = search->vertex_count;
+
+	search->component = g_new0(uint32_t, count);
+	search->components = g_new0(struct component, count);
+	search->distance = g_new(uint32_t, count);
+	search->queue = g_new(uint32_t, count);
+	search->on_path = g_new0(bool, count);
+	search->path = g_new(struct cycle_step, MIN(count, MAX_CYCLE_LENGTH));
+}
+
+static void search_clear(struct search *search)
+{
+	adjacency_clear(&search->out);
+	adjacency_clear(&search->in);
+	g_free(search->component);
+	g_free(search->components);
+	g_free(search->distance);
+	g_free(search->queue);
+	g_free(search->on_path);
+	g_free(search->path);
+}
+
 bool cycle_search(struct cycle_query *query)
 {
 	struct search search = { .query = query, .exhaustive = true };
 	g_autoptr(GPtrArray) edges = number_vertices(&search);
-	uint32_t count = search.vertex_count;
-	g_autofree uint32_t *component = search.component = g_new0(uint32_t, count);
-	g_autofree uint32_t *sizes = search.component_size = g_new0(uint32_t, count);
-	g_autofree uint32_t *distance = search.distance = g_new(uint32_t, count);
-	g_autofree uint32_t *queue = search.queue = g_new(uint32_t, count);
-	g_autofree bool *on_path = search.on_path = g_new0(bool, count);
-	g_autofree struct cycle_step *path = search.path =
-		g_new(struct cycle_step, MIN(count, MAX_CYCLE_LENGTH));
 
+	search_allocate(&search);
 	link_vertices(&search, edges);
 	find_components(&search);
 	keep_cyclic_edges(&search, edges);
@@ -411,10 +456,9 @@ bool cycle_search(struct cycle_query *query)
 	for (guint i = 0; i < edges->len; i++) {
 		struct edge *edge = edges->pdata[i];
 
-		if (component_size(&search, edge) > 2 && edge->cls->rank < RANK_ERROR)
+		if (component_of(&search, edge)->size > 2 && edge->cls->rank < RANK_ERROR)
 			search_long_cycles(&search, edge);
 	}
-	adjacency_clear(&search.out);
-	adjacency_clear(&search.in);
+	search_clear(&search);
 	return search.exhaustive;
 }

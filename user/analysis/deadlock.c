@@ -161,7 +161,8 @@ static void add_recorded_owner(struct deadlocks *deadlocks, struct waiter *waite
 {
 	const struct dead_owner *dead = &deadlocks->dead_owners[lock->serial % DEAD_OWNER_SLOTS];
 	const struct thread *owner = replay_find_thread(deadlocks->replay, tid);
-	struct step step = { .thread = { thread->ref.pid, tid }, .holds = &lock->cls->public };
+	struct step step = { .thread = { .pid = thread->ref.pid, .tid = tid },
+			     .holds = &lock->cls->public };
 
 	waiter->owner_dead = waiter->flags & EVENT_OWNER_DEAD || lost_in_fork(thread, lock, owner);
 	if (owner) {
@@ -524,13 +525,9 @@ void deadlocks_snapshot(struct deadlocks *deadlocks)
 
 static bool still_stands(const struct deadlock *deadlock)
 {
-	const struct finding *finding = &deadlock->finding;
-
-	for (size_t i = 0; i < finding->lock_count; i++)
-		if (class_facts(class_state_of(finding->locks[i]))->handed_off)
-			return false;
 	/* A signal, such as the one that ends it, hides a thread from one snapshot. */
-	return deadlock->missed <= deadlock->announced;
+	return deadlock->missed <= deadlock->announced &&
+	       !finding_has_semaphore(&deadlock->finding);
 }
 
 void deadlocks_list(const struct deadlocks *deadlocks, GPtrArray *findings)

@@ -111,15 +111,21 @@ void findings_attempt(struct findings *findings, struct hold *attempt)
 static void release_unlisted(struct findings *findings, struct thread *thread, struct lock *lock,
 			     const struct event *event)
 {
+	struct class_facts *facts = class_facts(lock->cls);
 	/* The other thread's attempt may not be a listed hold yet. */
 	bool held_by_another = lock->holders ? !(lock->holders->flags & EVENT_SHARED)
 					     : thread->complete && lock->users;
 
 	if (event->flags & EVENT_NO_EFFECT || findings->replay->trace->source == TRACE_MONO)
 		return;
-	if (held_by_another)
-		class_facts(lock->cls)->handed_off = true;
-	else if (!thread->complete)
+	if (held_by_another && !facts->handed_off) {
+		facts->handed_off = true;
+		replay_note(
+			findings->replay,
+			"%s is released by threads that did not take it, so it is treated as a semaphore: it is in no cycle or deadlock.",
+			lock->cls->public.name);
+	}
+	if (!held_by_another && !thread->complete)
 		watch_late_release(thread, lock, findings->replay->now_ns);
 }
 

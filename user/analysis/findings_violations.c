@@ -67,6 +67,14 @@ void finding_clear(struct finding *finding)
 	g_free(finding->stuck);
 }
 
+bool finding_has_semaphore(const struct finding *finding)
+{
+	for (size_t i = 0; i < finding->lock_count; i++)
+		if (class_facts(class_state_of(finding->locks[i]))->handed_off)
+			return true;
+	return false;
+}
+
 uint64_t site_key(const struct replay *replay, const struct stack *stack)
 {
 	struct site site = replay_site(replay, stack);

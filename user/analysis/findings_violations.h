@@ -33,6 +33,8 @@ void violations_list(const struct violations *violations, GPtrArray *findings);
 /* Makes copies of @steps the finding's own, and lists each lock in them once. */
 void finding_set_steps(struct finding *finding, const struct step *steps, size_t count);
 void finding_clear(struct finding *finding);
+/* Whether one of its locks has turned out to be a semaphore, which nobody holds. */
+bool finding_has_semaphore(const struct finding *finding);
 
 /* Identifies the site of @stack, whatever its callers. */
 uint64_t site_key(const struct replay *replay, const struct stack *stack);

@@ -11,12 +11,12 @@
 
 #include "analysis/order_cycles.h"
 
-#define MAX_GRAPH_BYTES (28 << 20)
+#define MAX_GRAPH_BYTES (36 << 20)
 #define MIN_GROWTH_BYTES (128 << 10)
-#define MAX_GROWTH_BYTES (16 << 20)
+#define MAX_GROWTH_BYTES (12 << 20)
 
 /* In steps of the search. */
-#define FULL_BUDGET 40000000
+#define FULL_BUDGET 20000000
 #define INTERIM_BUDGET 2000000
 #define BUDGET_PER_CHAIN 100
 

@@ -266,7 +266,7 @@ void cycles_list(struct cycles *cycles, GPtrArray *findings, GPtrArray *edges)
 	for (guint i = 0; i < cycles->all->len; i++) {
 		struct cycle *cycle = cycles->all->pdata[i];
 
-		if (!is_new(cycles->replay, cycle, pairs))
+		if (finding_has_semaphore(&cycle->finding) || !is_new(cycles->replay, cycle, pairs))
 			continue;
 		add_pairs(pairs, &cycle->finding);
 		g_ptr_array_add(findings, &cycle->finding);

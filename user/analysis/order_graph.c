@@ -7,7 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* For each edge. Under memory pressure witnesses go before edges do. */
 #define MAX_WITNESSES 8
+#define MIN_WITNESSES 2
 /* Witnesses whose guards can no longer be learnt. Each window would add its own. */
 #define MAX_STALE_WITNESSES 2
 /* Under memory pressure each call stack keeps its oldest chains, so rare orders outlive floods. */
@@ -270,16 +272,16 @@ static enum novelty novelty_of(const struct chain *chain, struct chain *const *k
 }
 
 /* Half of the places go first to different modes and guards, so that threads cannot fill all. */
-static void keep_best_witnesses(struct edge *edge)
+static void keep_best_witnesses(struct edge *edge, uint32_t limit)
 {
 	struct chain *kept[MAX_WITNESSES];
 	uint32_t count = 0;
 
 	edge_sort_witnesses(edge);
-	for (uint32_t i = 0; i < edge->witness_count && count < MAX_WITNESSES / 2; i++)
+	for (uint32_t i = 0; i < edge->witness_count && count < limit / 2; i++)
 		if (novelty_of(edge->witnesses[i], kept, count) == NOVEL_LOCKS)
 			kept[count++] = edge->witnesses[i];
-	for (uint32_t i = 0; i < edge->witness_count && count < MAX_WITNESSES; i++)
+	for (uint32_t i = 0; i < edge->witness_count && count < limit; i++)
 		if (novelty_of(edge->witnesses[i], kept, count) != NOVEL_NOTHING)
 			kept[count++] = edge->witnesses[i];
 	if (edge->witness_count > MAX_WITNESSES)
@@ -289,7 +291,7 @@ static void keep_best_witnesses(struct edge *edge)
 }
 
 /* Returns whether the edge is still needed, and marks the chains that it needs. */
-static bool sweep_edge(struct edge *edge)
+static bool sweep_edge(struct edge *edge, uint32_t witness_limit)
 {
 	uint32_t count = 0;
 
@@ -299,21 +301,21 @@ static bool sweep_edge(struct edge *edge)
 		if (!edge->witnesses[i]->evicted)
 			edge->witnesses[count++] = edge->witnesses[i];
 	edge->witness_count = count;
-	if (count > MAX_STALE_WITNESSES)
-		keep_best_witnesses(edge);
+	if (count > MIN_WITNESSES)
+		keep_best_witnesses(edge, witness_limit);
 	for (uint32_t i = 0; i < edge->witness_count; i++)
 		edge->witnesses[i]->needed = true;
 	return count > 0;
 }
 
-static void collect(struct graph *graph)
+static void collect(struct graph *graph, uint32_t witness_limit)
 {
 	guint kept = 0;
 
 	for (guint i = 0; i < graph->edges->len; i++) {
 		struct edge *edge = graph->edges->pdata[i];
 
-		if (sweep_edge(edge))
+		if (sweep_edge(edge, witness_limit))
 			graph->edges->pdata[kept++] = edge;
 		else
 			edge_free(graph, edge);
@@ -358,14 +360,17 @@ size_t graph_sweep(struct graph *graph, size_t max_bytes)
 	guint spared = CHAINS_KEPT_PER_STACK;
 	size_t forgotten = 0;
 
-	collect(graph);
+	collect(graph, MAX_WITNESSES);
+	for (uint32_t limit = MAX_WITNESSES / 2; limit >= MIN_WITNESSES && graph->bytes > max_bytes;
+	     limit /= 2)
+		collect(graph, limit);
 	while (graph->bytes > max_bytes) {
 		size_t marked = mark_evicted(graph, spared);
 
 		if (marked <= graph->chains->len / 3)
 			spared /= 2;
 		forgotten += marked;
-		collect(graph);
+		collect(graph, MIN_WITNESSES);
 	}
 	return forgotten;
 }

@@ -73,6 +73,9 @@ static const struct {
 	  SCRIPT_ATTACH "2 blocked B other=3;" SNAPSHOT "3 blocked A other=2;" SNAPSHOT, "" },
 	{ "readers that the probes did not see",
 	  SCRIPT_ATTACH "2 blocked B rwlock; 3 blocked A other=2;" SNAPSHOT, "" },
+	{ "a cycle through a semaphore",
+	  SCRIPT_LAUNCH THREADS A_THEN_B B_THEN_A "2 acquire A; 3 release A",
+	  "warning release-unheld" },
 	{ "a robust lock's dead owner",
 	  SCRIPT_ATTACH "2 blocked A other=9 owner-dead robust;" SNAPSHOT, "" },
 	{ "a thread that seemed to wait for itself",
@@ -254,6 +257,44 @@ static void a_dense_graph_hits_the_bound_and_hides_nothing_else(void **state G_G
 	assert_true(has_note(result, "bound"));
 }
 
+static void a_dense_graph_under_one_guard_is_within_bounds(void **state G_GNUC_UNUSED)
+{
+	g_autoptr(Script) script = launch(4);
+	const struct result *result;
+
+	for (uint32_t i = 0; i < 4 * 120 * 120; i++) {
+		uint32_t tid = 2 + i % 4, from = i / 4 % 120, to = i / 4 / 120;
+
+		call(script, EVENT_ACQUIRE, tid, "bank", 0);
+		if (from != to)
+			nest(script, tid, "accounts", from, to);
+		call(script, EVENT_RELEASE, tid, "bank", 0);
+	}
+	result = script_finish(script);
+	assert_verdicts(result, "note order-cycle guarded");
+	assert_false(has_note(result, "bound") || has_note(result, "forgotten"));
+}
+
+static void a_missing_lock_is_asserted_only_when_known(void **state G_GNUC_UNUSED)
+{
+	const char *yaml = "locks: [{name: a, variable: A}]\nassert: [{at: f, holds: a}]\n";
+	struct config *config;
+	struct script *script;
+	const struct result *result;
+
+	assert_int_equal(config_parse("c", yaml, strlen(yaml), &config, NULL), 0);
+	script = script_new(&(struct analysis_options){ .config = config });
+	script_run(script,
+		   WINDOW "2 checkpoint name=f; 2: 2 release A; 3: 3 acquire A; 3 release A");
+	assert_verdicts(analysis_result(script->analysis), "");
+	script_run(script, "200000: 2 checkpoint name=f");
+	result = script_finish(script);
+	assert_verdicts(result, "error assertion holds");
+	assert_true(has_note(result, "c:2: some calls were not checked"));
+	script_free(script);
+	config_free(config);
+}
+
 static void one_stray_edge_is_one_error(void **state G_GNUC_UNUSED)
 {
 	g_autoptr(Script) script = launch(3);
@@ -325,6 +366,8 @@ int main(void)
 		cmocka_unit_test(five_hundred_locks_held_in_both_orders),
 		cmocka_unit_test(halves_a_million_locks_apart),
 		cmocka_unit_test(a_dense_graph_hits_the_bound_and_hides_nothing_else),
+		cmocka_unit_test(a_dense_graph_under_one_guard_is_within_bounds),
+		cmocka_unit_test(a_missing_lock_is_asserted_only_when_known),
 		cmocka_unit_test(one_stray_edge_is_one_error),
 		cmocka_unit_test(dead_threads_and_locks_are_freed_but_their_cycle_stays),
 		cmocka_unit_test(edges_count_every_attempt_across_results),
