@@ -81,6 +81,18 @@ static __always_inline void life_exit(void *ctx, struct task_struct *task)
 	thread_remove(task->pid);
 }
 
+/*
+ * Older kernels report a thread's exit only after it has woken its joiner. A thread that the joiner
+ * starts next would then seem to have overlapped it, which makes an order cycle an error.
+ */
+static __always_inline void life_wakes_joiner(void *ctx, struct task_struct *joiner)
+{
+	struct task_struct *current = bpf_get_current_task_btf();
+
+	if (current->flags & PF_EXITING && current->tgid == joiner->tgid)
+		life_exit(ctx, current);
+}
+
 static __always_inline __u64 task_switches(struct task_struct *task)
 {
 	return BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);

@@ -63,8 +63,11 @@ int BPF_PROG(lockbpf_waking, struct task_struct *task)
 {
 	struct thread *thread = thread_find(task->pid);
 
-	if (thread)
-		sleep_wake(ctx, thread, task);
+	if (!thread)
+		return 0;
+	sleep_wake(ctx, thread, task);
+	if (thread->wait.sleep.futex)
+		life_wakes_joiner(ctx, task);
 	return 0;
 }
 
