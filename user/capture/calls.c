@@ -196,8 +196,8 @@ static void emit_call(struct session *session, struct traced_thread *thread,
 	const char *callee = walked ? walked->entry : NULL;
 	struct event *event;
 
-	/* The GIL's mutexes are held only while it changes hands. */
-	if (lock.kind == LOCK_PYTHON_GIL) {
+	/* Some mutexes are held only while a runtime's own lock changes hands. */
+	if (lock.kind == LOCK_PYTHON_GIL || (walked && walked->plumbing && !function->custom)) {
 		thread->attempt_address = 0;
 		return;
 	}

@@ -234,7 +234,7 @@ struct wait_class classify_wait(const struct evidence *evidence, uint32_t traits
 
 struct wait_class classify_call(const struct evidence *evidence)
 {
-	return runtime_class(evidence, ON_MUTEX | ON_RWLOCK,
+	return runtime_class(evidence, IN_CALL | ON_MUTEX | ON_RWLOCK,
 			     (struct wait_class){ .depth = library_depth(evidence) });
 }
 

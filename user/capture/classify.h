@@ -42,6 +42,7 @@ enum trait {
 	AT_GIL = 1 << 11, /* the futex is part of CPython's GIL */
 	IN_GO = 1 << 12,
 	IN_RUNTIME = 1 << 13, /* some frame is the code of the runtime that the rule belongs to */
+	IN_CALL = 1 << 14,    /* a probed pthread call, and no sleep */
 };
 
 /* Where a lock is, given its futex; and where it records its owner, if anywhere. */
@@ -60,6 +61,7 @@ struct wait_class {
 	enum lock_kind kind; /* LOCK_NONE for idle waiting */
 	uint32_t flags;	     /* EVENT_SHARED */
 	enum lock_layout layout;
+	bool plumbing;	  /* a call on a mutex that only serves to park a thread */
 	bool polls;	  /* its sleeps time out, but the call that takes the lock does not */
 	bool unproven;	  /* it is of that kind only if it is seen to be used as a lock */
 	const char *name; /* of the lock's class, where the runtime has one; else NULL */

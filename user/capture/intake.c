@@ -260,6 +260,8 @@ static void on_task(void *context, const struct wire_task *seen)
 		task.life.flags |= TASK_SHOW_STACK;
 	if (process && task.life.flags & (TASK_NEW_WAIT | TASK_SHOW_STACK)) {
 		unwind_sleeper(process->process, &task.regs, task.life.time_ns, &stack);
+		if (task.wait.flags & WAIT_EXISTING && task.life.flags & TASK_NEW_WAIT)
+			process->walked_ns = clock_now_ns();
 		stack.id = task.wait.sleep.stack =
 			STACK_ID_SAMPLE | STACK_ID_LOADER | session->sample_serial++;
 		stacks_define(session, process, &stack);

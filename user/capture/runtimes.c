@@ -30,6 +30,8 @@ const struct library_rule library_rules[] = {
 	{ ANY("*sem_*wait*"), 0, ON_SEMAPHORE, LOCK_NONE },
 	{ ANY("pthread_*join*", "thrd_join", "pthread_barrier_wait", "aio_suspend*"), 0, 0,
 	  LOCK_NONE },
+	/* The signaller waits for earlier waiters to get a CPU and leave. */
+	{ ANY("pthread_cond_signal", "pthread_cond_broadcast"), 0, 0, LOCK_NONE },
 	{ ANY("syscall"), 0, ON_FUTEX, LOCK_FUTEX },
 	{ NULL },
 };
@@ -153,6 +155,7 @@ static const struct wait_rule hotspot_rules[] = {
 	      "ObjectMonitor::reenter_internal"),
 	  ON_CONDITION,
 	  { LOCK_JAVA_MONITOR, .layout = LAYOUT_PARKED, .polls = true } },
+	{ ANY("os::PlatformEvent::*park"), IN_CALL, { .plumbing = true } },
 	{ ANY("Parker::park"),
 	  ON_CONDITION,
 	  { LOCK_NONE,

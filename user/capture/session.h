@@ -91,10 +91,11 @@ struct traced_process {
 
 	/* Intake. */
 	uint64_t added_ns;
+	uint64_t walked_ns; /* by then, the stacks of waits older than the trace had been read */
 	bool exited;
 	bool unlisted, dropped; /* it has left the cgroup */
 	bool wants_probes;	/* it has new code */
-	uint32_t probes_tid; /* the thread that its probes are bound to */
+	uint32_t probes_tid;	/* the thread that its probes are bound to */
 	bool new_program, links_lost;
 	bool probes_wait; /* for the launcher to stop it, or for a vfork child's exec */
 

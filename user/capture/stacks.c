@@ -232,6 +232,7 @@ static void find_caller(struct session *session, struct traced_process *process,
 	gather_evidence(session, process, walked, &evidence, NULL);
 	class = classify_call(&evidence);
 	walked->kind = class.kind;
+	walked->plumbing = class.plumbing;
 	walked->entry = class.depth < EVIDENCE_FRAMES ? evidence.clues[class.depth].called : NULL;
 	walked->nested = innermost->function && is_pthread_function(innermost->function);
 	walked->from_caller = without_inner(session->catalog, stack, class.depth);

@@ -20,8 +20,9 @@ struct walked {
 	const struct stack *from_caller; /* without the frames of the lock's own code */
 	const char *entry;		 /* the function that from_caller called; or NULL */
 	enum lock_kind
-		kind; /* of the runtime's lock that a pthread call from here serves, if any */
-	bool nested;  /* the call came from inside another pthread function */
+		kind;  /* of the runtime's lock that a pthread call from here serves, if any */
+	bool plumbing; /* such a call is no lock event */
+	bool nested;   /* the call came from inside another pthread function */
 
 	/* stacks.c's own. */
 	bool named, has_jit;

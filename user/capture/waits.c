@@ -125,6 +125,19 @@ uint64_t deliver_wait_begin(struct session *session, const struct queued *item)
 	return 0;
 }
 
+/* One that has no stack of its own is left to the snapshot that announced it, a moment later. */
+static void ended_wait_begin(struct session *session, struct traced_thread *thread,
+			     const struct wire_wait *wait)
+{
+	if (wait->sleep.stack || !(wait->flags & WAIT_ANNOUNCED)) {
+		wait_begin(session, thread, wait);
+	} else if (wait->flags & WAIT_EXISTING && wait->sleep.end_ns < thread->process->walked_ns) {
+		/* It was over as we attached, and what we read of its stack may be later calls. */
+		thread->wait_start_ns = wait->sleep.start_ns;
+		thread->waited = (struct waited){ 0 };
+	}
+}
+
 /* A wait that was not announced comes whole, at its end, and takes its place in the past. */
 uint64_t deliver_wait(struct session *session, const struct queued *item)
 {
@@ -135,9 +148,7 @@ uint64_t deliver_wait(struct session *session, const struct queued *item)
 		return 0;
 	switch (item->step) {
 	case STEP_BEGIN:
-		/* A snapshot has announced it, perhaps a moment later, and has its stack. */
-		if (wait->sleep.stack || !(wait->flags & WAIT_ANNOUNCED))
-			wait_begin(session, thread, wait);
+		ended_wait_begin(session, thread, wait);
 		return wait->sleep.woke_ns;
 	case STEP_WAKE:
 		if (thread->wait_start_ns == wait->sleep.start_ns)

@@ -9,6 +9,7 @@
 
 struct disasm {
 	const struct objfile *file;
+	const struct code_copy *copy; /* in place of the file */
 	csh capstone;
 	cs_insn *decoded;
 	/* The piece of the file that was read last. */
@@ -26,6 +27,14 @@ struct disasm *disasm_new(const struct objfile *file)
 		g_error("Capstone was built without x86");
 	cs_option(disasm->capstone, CS_OPT_DETAIL, CS_OPT_ON);
 	disasm->decoded = cs_malloc(disasm->capstone);
+	return disasm;
+}
+
+struct disasm *disasm_new_copy(const struct code_copy *copy)
+{
+	struct disasm *disasm = disasm_new(NULL);
+
+	disasm->copy = copy;
 	return disasm;
 }
 
@@ -247,10 +256,20 @@ static uint32_t registers_named(const cs_insn *decoded)
 	return registers & ~GPR_BIT(GPR_NONE);
 }
 
+/* "lea 0(%rsp), %rsp", which Mono pads its code with. */
+static bool loads_itself(const cs_insn *decoded)
+{
+	const cs_x86_op *operands = decoded->detail->x86.operands;
+
+	return decoded->id == X86_INS_LEA && operands[0].size == 8 &&
+	       operands[0].reg == operands[1].mem.base && !operands[1].mem.index &&
+	       !operands[1].mem.disp;
+}
+
 static void find_effects(const cs_insn *decoded, struct insn *insn)
 {
 	const cs_x86 *x86 = &decoded->detail->x86;
-	int written = written_operands(decoded);
+	int written = loads_itself(decoded) ? 0 : written_operands(decoded);
 
 	if (written < 0 || written > x86->op_count) {
 		insn->written = registers_named(decoded);
@@ -280,6 +299,20 @@ static void find_effects(const cs_insn *decoded, struct insn *insn)
 	find_stack_effect(decoded, insn);
 }
 
+static size_t fill_window(struct disasm *disasm, uint64_t vaddr)
+{
+	const struct code_copy *copy = disasm->copy;
+	size_t size = sizeof(disasm->window);
+
+	if (!copy)
+		return objfile_read_vaddr(disasm->file, vaddr, PF_X, disasm->window, size);
+	if (vaddr - copy->address >= copy->size)
+		return 0;
+	size = MIN(size, copy->size - (vaddr - copy->address));
+	memcpy(disasm->window, copy->bytes + (vaddr - copy->address), size);
+	return size;
+}
+
 bool disasm_read(struct disasm *disasm, uint64_t vaddr, struct insn *insn)
 {
 	cs_insn *decoded = disasm->decoded;
@@ -289,8 +322,7 @@ bool disasm_read(struct disasm *disasm, uint64_t vaddr, struct insn *insn)
 
 	if (skip > disasm->window_size || disasm->window_size - skip < MAX_INSN_BYTES) {
 		disasm->window_vaddr = vaddr;
-		disasm->window_size = objfile_read_vaddr(disasm->file, vaddr, PF_X, disasm->window,
-							 sizeof(disasm->window));
+		disasm->window_size = fill_window(disasm, vaddr);
 		skip = 0;
 	}
 	code = disasm->window + skip;

@@ -77,6 +77,7 @@ struct insn {
 struct disasm;
 
 struct disasm *disasm_new(const struct objfile *file);
+struct disasm *disasm_new_copy(const struct code_copy *copy);
 void disasm_free(struct disasm *disasm);
 
 /* False unless there is a valid instruction at @vaddr, in an executable segment. */

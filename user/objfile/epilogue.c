@@ -1,8 +1,8 @@
 /*
- * Unwind rules for code without CFI, such as all of musl. The way from an instruction to a "ret"
- * undoes the frame, so following it shows where the return address and the caller's rbp are. It
- * needs no symbols. It does need an instruction boundary, which it has after a call or a system
- * call: where nearly every frame stands.
+ * Unwind rules for code without CFI, such as all of musl, or a JIT's. The way from an instruction
+ * to a "ret" undoes the frame, so following it shows where the return address and the caller's rbp
+ * are. It needs no symbols. It does need an instruction boundary, which it has after a call or a
+ * system call: where nearly every frame stands.
  */
 #include <string.h>
 
@@ -10,8 +10,11 @@
 #include "objfile/internal.h"
 
 #define MAX_INSNS 4096
+/* Most JIT frames have a frame pointer, and the search is in vain. */
+#define MAX_JIT_INSNS 256
 #define MAX_CALL_BYTES 8
 #define STACK_ALIGNMENT 16
+#define FRAME_POINTER_OFFSET (-16)
 
 /* Stack positions are relative to rsp at the start. The position of rbp may also be: */
 #define IN_REGISTER INT64_MIN
@@ -27,6 +30,7 @@ struct path {
 	int64_t call_sp;
 };
 
+/* @file is NULL for a copy, whose callees may be anywhere. */
 static bool is_call_ending_at(const struct objfile *file, struct disasm *disasm, uint64_t end)
 {
 	struct insn call;
@@ -34,7 +38,7 @@ static bool is_call_ending_at(const struct objfile *file, struct disasm *disasm,
 	for (size_t size = 2; size <= MAX_CALL_BYTES; size++)
 		if (disasm_read(disasm, end - size, &call) && call.flow == FLOW_CALL &&
 		    call.size == size &&
-		    (call.via != VIA_DIRECT || objfile_is_code(file, call.target)))
+		    (call.via != VIA_DIRECT || !file || objfile_is_code(file, call.target)))
 			return true;
 	return false;
 }
@@ -88,13 +92,14 @@ static bool conclude(const struct path *path, struct unwind_rule *rule)
 }
 
 /* Breadth first: the shorter a way, the fewer calls on it that may never return. */
-static bool search(struct disasm *disasm, struct path start, struct unwind_rule *rule)
+static bool search(struct disasm *disasm, struct path start, size_t max_insns,
+		   struct unwind_rule *rule)
 {
 	g_autoptr(GArray) queue = g_array_new(false, false, sizeof(struct path));
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
 	g_array_append_val(queue, start);
-	for (size_t i = 0; i < queue->len && i < MAX_INSNS; i++) {
+	for (size_t i = 0; i < queue->len && i < max_insns; i++) {
 		struct path path = g_array_index(queue, struct path, i);
 		struct insn insn;
 
@@ -114,18 +119,37 @@ static bool search(struct disasm *disasm, struct path start, struct unwind_rule 
 	return false;
 }
 
+static struct path path_from(const struct objfile *file, struct disasm *disasm, uint64_t vaddr)
+{
+	return (struct path){
+		.vaddr = vaddr,
+		.bp = IN_REGISTER,
+		.pushed_at = INT64_MIN,
+		.has_called = is_call_ending_at(file, disasm, vaddr),
+	};
+}
+
 bool epilogue_rule(const struct objfile *file, uint64_t vaddr, struct unwind_rule *rule)
 {
 	struct disasm *disasm = disasm_new(file);
-	struct path start = {
-		.vaddr = vaddr + 1,
-		.bp = IN_REGISTER,
-		.pushed_at = INT64_MIN,
-		.has_called = is_call_ending_at(file, disasm, vaddr + 1),
-	};
+	struct path start = path_from(file, disasm, vaddr + 1);
 	bool found = (start.has_called || is_syscall_ending_at(file, vaddr + 1)) &&
-		     search(disasm, start, rule);
+		     search(disasm, start, MAX_INSNS, rule);
 
 	disasm_free(disasm);
 	return found;
+}
+
+struct unwind_rule code_copy_unwind_rule(const struct code_copy *copy, uint64_t return_address)
+{
+	struct disasm *disasm = disasm_new_copy(copy);
+	struct path start = path_from(NULL, disasm, return_address);
+	struct unwind_rule rule;
+	bool found = start.has_called && search(disasm, start, MAX_JIT_INSNS, &rule);
+
+	disasm_free(disasm);
+	/* A frame pointer is safer, where there may be one: HotSpot's adapters stretch frames. */
+	if (!found || rule.bp_offset == FRAME_POINTER_OFFSET)
+		return (struct unwind_rule){ .type = UNWIND_NO_CFI };
+	return rule;
 }

@@ -59,5 +59,14 @@ const struct symbol *objfile_variables(struct objfile *file, size_t *count);
 
 /* The rule in force at the instruction that covers @vaddr. */
 struct unwind_rule objfile_unwind_rule(struct objfile *file, uint64_t vaddr);
+/* Code that is in no file: a JIT's. */
+struct code_copy {
+	uint64_t address;
+	const uint8_t *bytes;
+	size_t size;
+};
+
+/* The rule for a return address in it: by the frame pointer, unless its epilogue shows none. */
+struct unwind_rule code_copy_unwind_rule(const struct code_copy *copy, uint64_t return_address);
 /* The extent of the code that one FDE describes around @vaddr: a function, even if stripped. */
 bool objfile_code_range(struct objfile *file, uint64_t vaddr, uint64_t *start, uint64_t *end);

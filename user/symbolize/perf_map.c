@@ -55,7 +55,7 @@ struct perf_map {
 	GArray *entries;
 	uint64_t entries_dropped; /* from the front */
 	uint32_t version;
-	GHashTable *answers;	  /* by address */
+	GHashTable *answers; /* by address */
 };
 
 /* Returns the name, or NULL if @line is not an entry. */

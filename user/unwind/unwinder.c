@@ -34,6 +34,19 @@ static inline bool unwind_read(void *data, __u64 address, __u64 *word)
 	return true;
 }
 
+static bool cache_find(const struct rule_set *cache, uint64_t key, struct unwind_rule *rule)
+{
+	const struct rule_set *set = &cache[rule_set_index(key)];
+
+	for (int way = 0; way < RULE_WAYS; way++) {
+		if (set->ways[way].tag == rule_tag(key, set->ways[way].bits)) {
+			*rule = (union rule_word){ .bits = set->ways[way].bits }.rule;
+			return true;
+		}
+	}
+	return false;
+}
+
 static void cache_store(struct rule_set *cache, uint64_t key, struct unwind_rule rule)
 {
 	struct rule_set *set = &cache[rule_set_index(key)];
@@ -49,6 +62,15 @@ static void cache_store(struct rule_set *cache, uint64_t key, struct unwind_rule
 	set->ways[way].tag = rule_tag(key, word.bits);
 }
 
+static struct unwind_rule jit_rule(struct process *process, uint64_t pc)
+{
+	uint8_t bytes[2 * PAGE_BYTES];
+	struct code_copy copy = { (pc - sizeof(pc)) & -PAGE_BYTES, bytes, 0 };
+
+	copy.size = process_read(process, copy.address, bytes, sizeof(bytes));
+	return code_copy_unwind_rule(&copy, pc);
+}
+
 /* The rule for @pc, which is to be the next frame of @stack. */
 static struct unwind_rule rule_for(struct process *process, uint64_t pc,
 				   const struct wire_stack *stack)
@@ -59,7 +81,7 @@ static struct unwind_rule rule_for(struct process *process, uint64_t pc,
 	if (!process_find_code(process, pc - 1, stack->time_ns, &location))
 		return (struct unwind_rule){ .type = UNWIND_STOP };
 	if (!location.file)
-		return (struct unwind_rule){ .type = UNWIND_NO_CFI };
+		return jit_rule(process, pc);
 	rule = objfile_unwind_rule(location.file, location.vaddr);
 	if (stack->header.count &&
 	    process_locate_code(process, stack->pcs[stack->header.count - 1] - 1, stack->time_ns,
@@ -74,10 +96,14 @@ static void walk(struct process *process, struct unwind_regs regs, struct stack_
 	enum walk_state state = WALK_GOING;
 
 	while (state == WALK_GOING && stack->header.count < MAX_FRAMES) {
-		struct unwind_rule rule = rule_for(process, regs.pc, stack);
+		uint64_t key = rule_key(space, regs.pc);
+		struct unwind_rule rule;
 
-		if (cache)
-			cache_store(cache, rule_key(space, regs.pc), rule);
+		if (!cache || !cache_find(cache, key, &rule) || rule.type == UNWIND_STOP) {
+			rule = rule_for(process, regs.pc, stack);
+			if (cache)
+				cache_store(cache, key, rule);
+		}
 		stack->pcs[stack->header.count++] = regs.pc;
 		state = unwind_step(&regs, rule, memory);
 	}
