@@ -20,6 +20,9 @@
 #define STUCK_NS NS_PER_S
 #define MAX_ENDED_OPEN_WAITS 100000
 
+/* A futex this near the start of a custom lock that is being taken is that lock's own. */
+#define CUSTOM_LOCK_SIZE 64
+
 struct contention_state {
 	struct replay *replay;
 	struct ledger *ledger;
@@ -83,15 +86,20 @@ static bool is_attempting(const struct thread *thread, const struct lock *lock)
 	return thread->attempt && thread->attempt->lock == lock;
 }
 
-/* The lock that @thread sleeps on. A custom lock's futex may be any of its first few words. */
+static bool is_part_of(const struct lock *lock, const struct event *event)
+{
+	if (lock->cls->public.kind == LOCK_CUSTOM && event->kind == LOCK_FUTEX)
+		return event->lock - lock->address < CUSTOM_LOCK_SIZE;
+	return event->lock == lock->address;
+}
+
+/* The lock that @thread sleeps on. */
 static struct lock *slept_on(struct replay *replay, struct thread *thread,
 			     const struct event *event)
 {
 	struct lock *wanted = thread->attempt ? thread->attempt->lock : NULL;
 
-	if (wanted && !wanted->retired &&
-	    event->lock - wanted->address <
-		    (wanted->cls->public.kind == LOCK_CUSTOM && event->kind == LOCK_FUTEX ? 64 : 1))
+	if (wanted && !wanted->retired && is_part_of(wanted, event))
 		return wanted;
 	return registry_lock(replay->registry, thread->process, event);
 }

@@ -13,9 +13,9 @@
  */
 static const char *const wrapper_functions[] = {
 	/* The C library, C11 threads and libgcc. */
-	"*pthread_mutex_*", "*pthread_rwlock_*", "*pthread_spin_*", "*pthread_cond_*", "*lll_lock*",
-	"*lll_unlock*", "lll_mutex_*", "*futex_wait*", "*futex_wake*", "__futex_*", "syscall",
-	"mtx_*lock", "mtx_init", "cnd_*wait", "__gthread_*",
+	"pthread_mutex_*", "pthread_rwlock_*", "pthread_spin_*", "pthread_cond_*", "__*pthread_*",
+	"*lll_lock*", "*lll_unlock*", "lll_mutex_*", "*futex_wait*", "*futex_wake*", "__futex_*",
+	"syscall", "mtx_*lock", "mtx_init", "cnd_*wait", "__gthread_*",
 	/* libstdc++, libc++ and Rust. */
 	"std::*mutex*", "std::*lock*", "std::*cond*var*", "std::*futex*", "std::sync::*",
 	"core::ptr::drop_in_place", "core::mem::drop", "parking_lot*::*", "lock_api::*",
@@ -130,7 +130,7 @@ static bool is_wrapper_function(const char *function)
 			depth++;
 		else if (*c == '>' && depth)
 			depth--;
-		else if (!depth && (*c == '(' || *c == '.' || g_str_has_prefix(c, " as ")))
+		else if (!depth && (*c == '.' || g_str_has_prefix(c, " as ")))
 			break;
 		else if (!depth)
 			g_string_append_c(plain, g_ascii_tolower(*c));
@@ -191,13 +191,14 @@ const struct frame *sites_frame(struct site site)
 
 static int compare_frames(const struct frame *a, const struct frame *b)
 {
+	int order;
+
 	if (a == b)
 		return 0;
-	return g_strcmp0(a->function, b->function)	  ?:
-		       g_strcmp0(a->file, b->file)	  ?:
-		       SORT_ASCENDING(a->line, b->line)	  ?:
-		       SORT_ASCENDING(a->offset, b->offset) ?:
-							    SORT_ASCENDING(a->id, b->id);
+	order = g_strcmp0(a->function, b->function) ?: g_strcmp0(a->file, b->file);
+	order = order ?: SORT_ASCENDING(a->line, b->line);
+	order = order ?: SORT_ASCENDING(a->offset, b->offset);
+	return order ?: SORT_ASCENDING(a->id, b->id);
 }
 
 int sites_compare(struct site a, struct site b)

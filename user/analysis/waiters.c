@@ -8,7 +8,6 @@
 #include "analysis/waiters.h"
 
 #include "analysis/coverage.h"
-#include "analysis/sort.h"
 
 #define MIN_PARTS 4
 #define MAX_PARTS 256
@@ -191,9 +190,12 @@ void wait_catch_up(const struct replay *replay, struct ledger *ledger, struct wa
 	wait_charge(replay, ledger, wait, until_ns, rest);
 }
 
-static bool names_holder(const struct blame *blame)
+/* A part whose holder is known comes before any whose holder is not. */
+static bool outranks(const struct part *a, uint64_t a_ns, const struct part *b, uint64_t b_ns)
 {
-	return blame->thread.tid;
+	bool a_known = a->blame.thread.tid, b_known = b->blame.thread.tid;
+
+	return a_ns && b_ns && a_known != b_known ? a_known : a_ns > b_ns;
 }
 
 struct main_part wait_main_part(const struct replay *replay, const struct wait *wait,
@@ -213,10 +215,7 @@ struct main_part wait_main_part(const struct replay *replay, const struct wait *
 			continue;
 		if (wait->quiet_ns)
 			length_ns = quiet_between(replay, wait, start_ns, end_ns);
-		if (length_ns &&
-		    (!best_ns ||
-		     (SORT_ASCENDING(names_holder(&part->blame), names_holder(&best->blame))
-			      ?: SORT_ASCENDING(length_ns, best_ns)) > 0)) {
+		if (outranks(part, length_ns, best, best_ns)) {
 			best = part;
 			best_ns = length_ns;
 		}

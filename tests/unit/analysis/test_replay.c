@@ -219,6 +219,8 @@ static void wrappers_never_name_a_lock(void **state G_GNUC_UNUSED)
 	}
 	check_names(NULL, "1 acquire 0x10 @Table[std::mutex]::get<main",
 		    "Table<std::mutex>::get (1)");
+	check_names(NULL, "1 acquire 0x10 @test_pthread_mutex_use<main",
+		    "test_pthread_mutex_use (1)");
 	check_names(NULL, "1 acquire 0x10 @mtx_lock<...", "mtx_lock (1)");
 }
 
