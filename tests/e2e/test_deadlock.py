@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import build, functions
-from verdicts import evidence, verdicts
+from harness import functions
+from verdicts import evidence, program, verdicts
 
 CYCLE = "error deadlock cycle"
 SELF = "error deadlock self"
@@ -57,7 +57,7 @@ def finish(tracers):
 
 @pytest.fixture(scope="module")
 def launched():
-    return finish({name: start_tracer("--", build("deadlock.c"), name) for name in LAUNCHED})
+    return finish({name: start_tracer("--", program("deadlock.c"), name) for name in LAUNCHED})
 
 
 def asleep_on_locks(pid):
@@ -80,7 +80,7 @@ def await_hang(pid, count):
 
 @pytest.fixture(scope="module")
 def attached():
-    processes = {name: subprocess.Popen([build("deadlock.c"), name]) for name in HUNG_ALREADY}
+    processes = {name: subprocess.Popen([program("deadlock.c"), name]) for name in HUNG_ALREADY}
     try:
         for name, process in processes.items():
             await_hang(process.pid, HUNG_ALREADY[name][0])

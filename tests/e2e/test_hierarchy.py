@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness import build, lockbpf, report, trace
-from verdicts import evidence, verdicts
+from harness import lockbpf, report, trace
+from verdicts import evidence, program, verdicts
 
 CONFIG = """\
 locks:
@@ -54,7 +54,7 @@ def config(tmp_path):
 
 
 def run(config, scenario, **options):
-    return trace("-c", config, "--", build("hierarchy.c"), scenario, **options)
+    return trace("-c", config, "--", program("hierarchy.c"), scenario, **options)
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
@@ -73,7 +73,7 @@ def test_a_violation_is_reported_once_with_its_count(config):
 
 
 def test_skipped_frames_are_not_sites(config):
-    text = lockbpf("-c", config, "-f", "mono", "--", build("hierarchy.c"), "through_wrapper",
+    text = lockbpf("-c", config, "-f", "mono", "--", program("hierarchy.c"), "through_wrapper",
                    status=3).stdout
     assert text == ("ERROR: tried to acquire lock object_create at through_wrapper while holding "
                     "cache_one at through_wrapper: Hierarchy violation.\n")
@@ -82,7 +82,7 @@ def test_skipped_frames_are_not_sites(config):
 def test_a_config_applies_to_a_recording_made_without_it(config, tmp_path):
     recording = tmp_path / "recording"
     for scenario in ("domain_under_leaf", "release_early", "leaf_twice"):
-        assert verdicts(trace("-o", recording, "--", build("hierarchy.c"), scenario)) == []
+        assert verdicts(trace("-o", recording, "--", program("hierarchy.c"), scenario)) == []
         assert verdicts(report("-c", config, recording)) == SCENARIOS[scenario]
 
 

@@ -7,8 +7,8 @@ import time
 import pytest
 
 import harness
-from harness import build, lockbpf, trace
-from verdicts import evidence, verdicts
+from harness import lockbpf, trace
+from verdicts import evidence, program, verdicts
 
 ERROR = "error order-cycle"
 GUARDED = "note order-cycle guarded"
@@ -80,13 +80,13 @@ SCENARIOS = {
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_verdict(scenario):
     expected = SCENARIOS[scenario]
-    result = trace("--", build("order.c"), scenario, status=3 if ERROR in expected else 0)
+    result = trace("--", program("order.c"), scenario, status=3 if ERROR in expected else 0)
     assert result["coverage"]["lock_calls"] > 0
     assert verdicts(result) == expected
 
 
 def test_a_cycle_has_both_stacks_and_the_modes_of_every_step():
-    finding, = trace("--", build("order.c"), "writer-waits-for-reader")["findings"]
+    finding, = trace("--", program("order.c"), "writer-waits-for-reader")["findings"]
     assert finding["locks"] == ["a", "rw"]
     assert evidence(finding) == [("a", "a_then_write", "rw", "a_then_write"),
                                  ("rw", "read_then_a", "a", "read_then_a")]
@@ -96,13 +96,13 @@ def test_a_cycle_has_both_stacks_and_the_modes_of_every_step():
 
 
 def test_a_ring_has_a_step_for_each_thread():
-    finding, = trace("--", build("order.c"), "ring")["findings"]
+    finding, = trace("--", program("order.c"), "ring")["findings"]
     assert len({step["tid"] for step in finding["steps"]}) == len(finding["steps"]) == 30
 
 
 def test_a_warning_fails_only_when_asked_to():
-    lockbpf("--fail-on", "warning", "--", build("order.c"), "single-thread", status=3)
-    lockbpf("--fail-on", "warning", "--", build("order.c"), "guarded", status=0)
+    lockbpf("--fail-on", "warning", "--", program("order.c"), "single-thread", status=3)
+    lockbpf("--fail-on", "warning", "--", program("order.c"), "guarded", status=0)
 
 
 def attach(process, recording, *options):
@@ -116,7 +116,7 @@ def attach(process, recording, *options):
 
 @pytest.mark.parametrize("scenario", ["inversion", "guarded", "once-unguarded", "same-order"])
 def test_threads_that_are_older_than_the_trace(scenario, spawn, tmp_path):
-    process = spawn(build("order.c"), scenario, "paused")
+    process = spawn(program("order.c"), scenario, "paused")
     tracer = attach(process, tmp_path / "recording", "-d", "0", "--overhead", "100")
     print(file=process.stdin, flush=True)
     assert process.stdout.readline() == "done\n"
@@ -125,7 +125,7 @@ def test_threads_that_are_older_than_the_trace(scenario, spawn, tmp_path):
 
 
 def trace_busy(spawn, scenario, seconds):
-    process = spawn(build("busy_order.c"), scenario, "paused")
+    process = spawn(program("busy_order.c"), scenario, "paused")
     print(file=process.stdin, flush=True)
     result = trace("-p", process.pid, "-d", seconds)
     process.kill()

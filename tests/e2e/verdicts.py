@@ -1,6 +1,11 @@
-"""Reads the findings of a JSON report."""
+"""Builds the programs that are tables of scenarios, and reads the findings of their reports."""
 
-from harness import functions
+from harness import build, functions
+
+
+def program(source):
+    """With a frame for every function: none is inlined, merged, cloned or tail-called."""
+    return build(source, "-O1", "-fno-inline")
 
 
 def verdicts(result):

@@ -20,13 +20,13 @@ static uint64_t now_ns(void)
 	return now.tv_sec * 1000 * MS + now.tv_nsec;
 }
 
-STEP serve(void)
+static void serve(void)
 {
 	LOCK(&hot[part_index]);
 	UNLOCK(&hot[part_index]);
 }
 
-STEP take_pair(void)
+static void take_pair(void)
 {
 	if (part_index)
 		NEST(&b, &a);
@@ -35,7 +35,7 @@ STEP take_pair(void)
 }
 
 /* A hundred times a second. An atomic flag, which no tracer sees, keeps it from hanging. */
-STEP invert(void)
+static void invert(void)
 {
 	for (uint64_t due_ns = 0;; serve()) {
 		if (now_ns() < due_ns || __atomic_exchange_n(&inside, 1, __ATOMIC_ACQUIRE))
@@ -46,7 +46,7 @@ STEP invert(void)
 	}
 }
 
-STEP invert_under_guard(uint64_t hold_ns)
+static void invert_under_guard(uint64_t hold_ns)
 {
 	for (;;) {
 		uint64_t end_ns;
@@ -63,13 +63,13 @@ STEP invert_under_guard(uint64_t hold_ns)
 	}
 }
 
-STEP short_guard(void)
+static void short_guard(void)
 {
 	invert_under_guard(0);
 }
 
 /* Longer than a window, so that most windows see neither end of it. */
-STEP long_guard(void)
+static void long_guard(void)
 {
 	invert_under_guard(70 * MS);
 }

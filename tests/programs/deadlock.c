@@ -19,28 +19,28 @@ static void meet(int count)
 }
 
 /* clang-format off */
-STEP a_then_b(void) { LOCK(&a); meet(2); LOCK(&b); }
-STEP b_then_a(void) { LOCK(&b); meet(2); LOCK(&a); }
-STEP c_then_a(void) { LOCK(&c); while (arrived < 2) usleep(1000); LOCK(&a); }
-STEP behind_c(void) { while (arrived < 2 || !c.__data.__lock) usleep(1000); LOCK(&c); }
-STEP first_of_three(void) { LOCK(&a); meet(3); LOCK(&b); }
-STEP second_of_three(void) { LOCK(&b); meet(3); LOCK(&c); }
-STEP third_of_three(void) { LOCK(&c); meet(3); LOCK(&a); }
-STEP a_twice(void) { LOCK(&a); LOCK(&a); }
-STEP keep_a(void) { LOCK(&a); }
-STEP take_a(void) { LOCK(&a); UNLOCK(&a); }
-STEP hold_a_for_ever(void) { LOCK(&a); meet(2); pause(); }
-STEP wait_for_a(void) { meet(2); LOCK(&a); }
-STEP read_then_a(void) { pthread_rwlock_rdlock(&rw); meet(2); LOCK(&a); }
-STEP write_then_a(void) { pthread_rwlock_wrlock(&rw); meet(2); LOCK(&a); }
-STEP a_then_write(void) { LOCK(&a); meet(2); pthread_rwlock_wrlock(&rw); }
-STEP a_then_read(void) { LOCK(&a); meet(2); pthread_rwlock_rdlock(&rw); }
-STEP upgrade(void) { pthread_rwlock_rdlock(&rw); pthread_rwlock_wrlock(&rw); }
-STEP write_between(void) { meet(2); pthread_rwlock_wrlock(&fair); }
-STEP a_then_spin(void) { LOCK(&a); meet(2); pthread_spin_lock(&spin); }
+static void a_then_b(void) { LOCK(&a); meet(2); LOCK(&b); }
+static void b_then_a(void) { LOCK(&b); meet(2); LOCK(&a); }
+static void c_then_a(void) { LOCK(&c); while (arrived < 2) usleep(1000); LOCK(&a); }
+static void behind_c(void) { while (arrived < 2 || !c.__data.__lock) usleep(1000); LOCK(&c); }
+static void first_of_three(void) { LOCK(&a); meet(3); LOCK(&b); }
+static void second_of_three(void) { LOCK(&b); meet(3); LOCK(&c); }
+static void third_of_three(void) { LOCK(&c); meet(3); LOCK(&a); }
+static void a_twice(void) { LOCK(&a); LOCK(&a); }
+static void keep_a(void) { LOCK(&a); }
+static void take_a(void) { LOCK(&a); UNLOCK(&a); }
+static void hold_a_for_ever(void) { LOCK(&a); meet(2); pause(); }
+static void wait_for_a(void) { meet(2); LOCK(&a); }
+static void read_then_a(void) { pthread_rwlock_rdlock(&rw); meet(2); LOCK(&a); }
+static void write_then_a(void) { pthread_rwlock_wrlock(&rw); meet(2); LOCK(&a); }
+static void a_then_write(void) { LOCK(&a); meet(2); pthread_rwlock_wrlock(&rw); }
+static void a_then_read(void) { LOCK(&a); meet(2); pthread_rwlock_rdlock(&rw); }
+static void upgrade(void) { pthread_rwlock_rdlock(&rw); pthread_rwlock_wrlock(&rw); }
+static void write_between(void) { meet(2); pthread_rwlock_wrlock(&fair); }
+static void a_then_spin(void) { LOCK(&a); meet(2); pthread_spin_lock(&spin); }
 /* clang-format on */
 
-STEP spin_then_a(void)
+static void spin_then_a(void)
 {
 	pthread_spin_init(&spin, PTHREAD_PROCESS_PRIVATE);
 	pthread_spin_lock(&spin);
@@ -48,7 +48,7 @@ STEP spin_then_a(void)
 	LOCK(&a);
 }
 
-STEP read_around_writer(void)
+static void read_around_writer(void)
 {
 	pthread_rwlock_rdlock(&fair);
 	meet(2);
@@ -59,7 +59,7 @@ STEP read_around_writer(void)
 	pthread_rwlock_rdlock(&fair);
 }
 
-STEP b_then_timed_a(void)
+static void b_then_timed_a(void)
 {
 	struct timespec limit = seconds_from_now(3600);
 
@@ -69,7 +69,7 @@ STEP b_then_timed_a(void)
 }
 
 /* The second call waits for another thread to unlock, as on a semaphore. */
-STEP await_post(void)
+static void await_post(void)
 {
 	LOCK(&a);
 	meet(2);
@@ -78,14 +78,14 @@ STEP await_post(void)
 }
 
 /* Long enough for the wait to be in several snapshots. */
-STEP post_late(void)
+static void post_late(void)
 {
 	meet(2);
 	usleep(1700 * 1000);
 	UNLOCK(&a);
 }
 
-STEP keep_robust(void)
+static void keep_robust(void)
 {
 	pthread_mutexattr_t attributes;
 
@@ -95,7 +95,7 @@ STEP keep_robust(void)
 	LOCK(&robust);
 }
 
-STEP recover_robust(void)
+static void recover_robust(void)
 {
 	CHECK(pthread_mutex_lock(&robust) == EOWNERDEAD);
 	pthread_mutex_consistent(&robust);

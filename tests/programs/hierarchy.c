@@ -8,45 +8,45 @@ static pthread_mutex_t *domain, *other_domain, *image;
 static volatile int calls;
 
 /* Domains and images are one class of lock, told apart only by their callers. */
-STEP object_create(pthread_mutex_t **object)
+static void object_create(pthread_mutex_t **object)
 {
 	*object = malloc(sizeof(pthread_mutex_t));
 	pthread_mutex_init(*object, NULL);
 }
 
 /* clang-format off */
-STEP domain_create(pthread_mutex_t **object) { object_create(object); }
-STEP set_up(void) { domain_create(&domain); domain_create(&other_domain); object_create(&image); }
-STEP enter_region(pthread_mutex_t *mutex) { LOCK(mutex); }
+static void domain_create(pthread_mutex_t **object) { object_create(object); }
+static void set_up(void) { domain_create(&domain); domain_create(&other_domain); object_create(&image); }
+static void enter_region(pthread_mutex_t *mutex) { LOCK(mutex); }
 
-STEP cache_evict(void) { calls++; }
-STEP run_callback(void) { calls++; }
-STEP write_log(void) { calls++; }
+static void cache_evict(void) { calls++; }
+static void run_callback(void) { calls++; }
+static void write_log(void) { calls++; }
 
-STEP in_order(void) { LOCK(&loader_mutex); NEST(domain, &cache_one); UNLOCK(&loader_mutex); }
-STEP domain_under_leaf(void) { NEST(&cache_one, domain); }
-STEP try_under_leaf(void) { LOCK(&cache_one); CHECK(!pthread_mutex_trylock(domain)); UNLOCK_BOTH(domain, &cache_one); }
-STEP under_tried_leaf(void) { CHECK(!pthread_mutex_trylock(&cache_one)); LOCK(domain); UNLOCK_BOTH(domain, &cache_one); }
-STEP leaf_under_leaf(void) { NEST(&cache_one, &cache_two); }
-STEP outsiders(void) { NEST(&cache_one, &outsider); NEST(&cache_one, image); }
-STEP two_domains(void) { NEST(domain, other_domain); }
-STEP reserve_code(void) { two_domains(); }
-STEP global_late(void) { NEST(domain, &loader_mutex); }
-STEP global_again(void) { LOCK(&loader_mutex); global_late(); UNLOCK(&loader_mutex); }
-STEP leaf_twice(void) { NEST(&cache_one, &cache_one); }
-STEP level_twice(void) { NEST(&loader_mutex, &loader_mutex); }
-STEP release_early(void) { LOCK_BOTH(domain, &cache_one); UNLOCK_BOTH(domain, &cache_one); }
-STEP release_outsider_late(void) { LOCK_BOTH(domain, &outsider); UNLOCK_BOTH(domain, &outsider); }
-STEP release_global_early(void) { LOCK(&loader_mutex); LOCK_BOTH(&loader_mutex, domain); UNLOCK_BOTH(&loader_mutex, domain); UNLOCK(&loader_mutex); }
-STEP through_wrapper(void) { enter_region(&cache_one); enter_region(domain); UNLOCK_BOTH(domain, &cache_one); }
-STEP often(void) { for (int i = 0; i < 100; i++) domain_under_leaf(); }
+static void in_order(void) { LOCK(&loader_mutex); NEST(domain, &cache_one); UNLOCK(&loader_mutex); }
+static void domain_under_leaf(void) { NEST(&cache_one, domain); }
+static void try_under_leaf(void) { LOCK(&cache_one); CHECK(!pthread_mutex_trylock(domain)); UNLOCK_BOTH(domain, &cache_one); }
+static void under_tried_leaf(void) { CHECK(!pthread_mutex_trylock(&cache_one)); LOCK(domain); UNLOCK_BOTH(domain, &cache_one); }
+static void leaf_under_leaf(void) { NEST(&cache_one, &cache_two); }
+static void outsiders(void) { NEST(&cache_one, &outsider); NEST(&cache_one, image); }
+static void two_domains(void) { NEST(domain, other_domain); }
+static void reserve_code(void) { two_domains(); }
+static void global_late(void) { NEST(domain, &loader_mutex); }
+static void global_again(void) { LOCK(&loader_mutex); global_late(); UNLOCK(&loader_mutex); }
+static void leaf_twice(void) { NEST(&cache_one, &cache_one); }
+static void level_twice(void) { NEST(&loader_mutex, &loader_mutex); }
+static void release_early(void) { LOCK_BOTH(domain, &cache_one); UNLOCK_BOTH(domain, &cache_one); }
+static void release_outsider_late(void) { LOCK_BOTH(domain, &outsider); UNLOCK_BOTH(domain, &outsider); }
+static void release_global_early(void) { LOCK(&loader_mutex); LOCK_BOTH(&loader_mutex, domain); UNLOCK_BOTH(&loader_mutex, domain); UNLOCK(&loader_mutex); }
+static void through_wrapper(void) { enter_region(&cache_one); enter_region(domain); UNLOCK_BOTH(domain, &cache_one); }
+static void often(void) { for (int i = 0; i < 100; i++) domain_under_leaf(); }
 
-STEP evict_locked(void) { LOCK(&cache_two); cache_evict(); UNLOCK(&cache_two); }
-STEP evict_unlocked(void) { LOCK(domain); cache_evict(); UNLOCK(domain); }
-STEP call_back_outside(void) { LOCK(domain); run_callback(); UNLOCK(domain); }
-STEP call_back_inside(void) { LOCK(&loader_mutex); run_callback(); UNLOCK(&loader_mutex); }
-STEP log_free(void) { in_order(); write_log(); }
-STEP log_locked(void) { LOCK(&outsider); write_log(); UNLOCK(&outsider); }
+static void evict_locked(void) { LOCK(&cache_two); cache_evict(); UNLOCK(&cache_two); }
+static void evict_unlocked(void) { LOCK(domain); cache_evict(); UNLOCK(domain); }
+static void call_back_outside(void) { LOCK(domain); run_callback(); UNLOCK(domain); }
+static void call_back_inside(void) { LOCK(&loader_mutex); run_callback(); UNLOCK(&loader_mutex); }
+static void log_free(void) { in_order(); write_log(); }
+static void log_locked(void) { LOCK(&outsider); write_log(); UNLOCK(&outsider); }
 /* clang-format on */
 
 #define AFTER_SET_UP(step)                                                                         \

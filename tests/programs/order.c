@@ -19,74 +19,74 @@ static pthread_spinlock_t spin;
 static pthread_mutex_t *heap_a, *heap_b;
 
 /* clang-format off */
-STEP a_then_b(void) { NEST(&a, &b); }
-STEP b_then_a(void) { NEST(&b, &a); }
-STEP b_then_c(void) { NEST(&b, &c); }
-STEP c_then_a(void) { NEST(&c, &a); }
-STEP a_then_c(void) { NEST(&a, &c); }
-STEP both_ways(void) { a_then_b(); b_then_a(); }
-STEP a_b_c(void) { LOCK(&a); b_then_c(); UNLOCK(&a); }
-STEP hand_over_hand(void) { LOCK(&a); LOCK(&b); UNLOCK(&a); LOCK(&c); UNLOCK_BOTH(&b, &c); }
-STEP a_b_apart(void) { LOCK(&a); UNLOCK(&a); LOCK(&b); UNLOCK(&b); }
+static void a_then_b(void) { NEST(&a, &b); }
+static void b_then_a(void) { NEST(&b, &a); }
+static void b_then_c(void) { NEST(&b, &c); }
+static void c_then_a(void) { NEST(&c, &a); }
+static void a_then_c(void) { NEST(&a, &c); }
+static void both_ways(void) { a_then_b(); b_then_a(); }
+static void a_b_c(void) { LOCK(&a); b_then_c(); UNLOCK(&a); }
+static void hand_over_hand(void) { LOCK(&a); LOCK(&b); UNLOCK(&a); LOCK(&c); UNLOCK_BOTH(&b, &c); }
+static void a_b_apart(void) { LOCK(&a); UNLOCK(&a); LOCK(&b); UNLOCK(&b); }
 
-STEP guarded_a_b(void) { LOCK(&guard); a_then_b(); UNLOCK(&guard); }
-STEP guarded_b_a(void) { LOCK(&guard); b_then_a(); UNLOCK(&guard); }
-STEP mostly_guarded_b_a(void) { guarded_b_a(); b_then_a(); guarded_b_a(); }
-STEP read_a_b(void) { pthread_rwlock_rdlock(&rw); a_then_b(); pthread_rwlock_unlock(&rw); }
-STEP read_b_a(void) { pthread_rwlock_rdlock(&rw); b_then_a(); pthread_rwlock_unlock(&rw); }
-STEP write_b_a(void) { pthread_rwlock_wrlock(&rw); b_then_a(); pthread_rwlock_unlock(&rw); }
+static void guarded_a_b(void) { LOCK(&guard); a_then_b(); UNLOCK(&guard); }
+static void guarded_b_a(void) { LOCK(&guard); b_then_a(); UNLOCK(&guard); }
+static void mostly_guarded_b_a(void) { guarded_b_a(); b_then_a(); guarded_b_a(); }
+static void read_a_b(void) { pthread_rwlock_rdlock(&rw); a_then_b(); pthread_rwlock_unlock(&rw); }
+static void read_b_a(void) { pthread_rwlock_rdlock(&rw); b_then_a(); pthread_rwlock_unlock(&rw); }
+static void write_b_a(void) { pthread_rwlock_wrlock(&rw); b_then_a(); pthread_rwlock_unlock(&rw); }
 
-STEP b_try_a(void) { LOCK(&b); CHECK(!pthread_mutex_trylock(&a)); UNLOCK_BOTH(&a, &b); }
-STEP try_b_then_a(void) { CHECK(!pthread_mutex_trylock(&b)); LOCK(&a); UNLOCK_BOTH(&a, &b); }
-STEP keep_b(void) { LOCK(&b); }
-STEP miss_b_then_a(void) { CHECK(pthread_mutex_trylock(&b) == EBUSY); LOCK(&a); UNLOCK(&a); }
+static void b_try_a(void) { LOCK(&b); CHECK(!pthread_mutex_trylock(&a)); UNLOCK_BOTH(&a, &b); }
+static void try_b_then_a(void) { CHECK(!pthread_mutex_trylock(&b)); LOCK(&a); UNLOCK_BOTH(&a, &b); }
+static void keep_b(void) { LOCK(&b); }
+static void miss_b_then_a(void) { CHECK(pthread_mutex_trylock(&b) == EBUSY); LOCK(&a); UNLOCK(&a); }
 
-STEP recurse_around_a(void) { LOCK(&recursive); NEST(&a, &recursive); UNLOCK(&recursive); }
-STEP recursive_then_a(void) { NEST(&recursive, &a); }
-STEP a_then_recursive(void) { NEST(&a, &recursive); }
-STEP still_held_then_a(void) { LOCK_BOTH(&recursive, &recursive); UNLOCK(&recursive); LOCK(&a); UNLOCK_BOTH(&a, &recursive); }
+static void recurse_around_a(void) { LOCK(&recursive); NEST(&a, &recursive); UNLOCK(&recursive); }
+static void recursive_then_a(void) { NEST(&recursive, &a); }
+static void a_then_recursive(void) { NEST(&a, &recursive); }
+static void still_held_then_a(void) { LOCK_BOTH(&recursive, &recursive); UNLOCK(&recursive); LOCK(&a); UNLOCK_BOTH(&a, &recursive); }
 
 #define RW_THEN_A(take, lock) (take(lock), pthread_mutex_lock(&a), pthread_mutex_unlock(&a), pthread_rwlock_unlock(lock))
 #define A_THEN_RW(take, lock) (pthread_mutex_lock(&a), take(lock), pthread_rwlock_unlock(lock), pthread_mutex_unlock(&a))
-STEP read_then_a(void) { RW_THEN_A(pthread_rwlock_rdlock, &rw); }
-STEP write_then_a(void) { RW_THEN_A(pthread_rwlock_wrlock, &rw); }
-STEP a_then_read(void) { A_THEN_RW(pthread_rwlock_rdlock, &rw); }
-STEP a_then_write(void) { A_THEN_RW(pthread_rwlock_wrlock, &rw); }
-STEP fair_read_then_a(void) { RW_THEN_A(pthread_rwlock_rdlock, &fair); }
-STEP a_then_fair_read(void) { A_THEN_RW(pthread_rwlock_rdlock, &fair); }
-STEP fair_read_twice(void) { pthread_rwlock_rdlock(&fair); fair_read_then_a(); pthread_rwlock_unlock(&fair); }
-STEP read_twice(void) { pthread_rwlock_rdlock(&rw); read_then_a(); pthread_rwlock_unlock(&rw); }
+static void read_then_a(void) { RW_THEN_A(pthread_rwlock_rdlock, &rw); }
+static void write_then_a(void) { RW_THEN_A(pthread_rwlock_wrlock, &rw); }
+static void a_then_read(void) { A_THEN_RW(pthread_rwlock_rdlock, &rw); }
+static void a_then_write(void) { A_THEN_RW(pthread_rwlock_wrlock, &rw); }
+static void fair_read_then_a(void) { RW_THEN_A(pthread_rwlock_rdlock, &fair); }
+static void a_then_fair_read(void) { A_THEN_RW(pthread_rwlock_rdlock, &fair); }
+static void fair_read_twice(void) { pthread_rwlock_rdlock(&fair); fair_read_then_a(); pthread_rwlock_unlock(&fair); }
+static void read_twice(void) { pthread_rwlock_rdlock(&rw); read_then_a(); pthread_rwlock_unlock(&rw); }
 
-STEP init_spin(void) { pthread_spin_init(&spin, PTHREAD_PROCESS_PRIVATE); }
-STEP spin_then_a(void) { pthread_spin_lock(&spin); LOCK(&a); UNLOCK(&a); pthread_spin_unlock(&spin); }
-STEP a_then_spin(void) { LOCK(&a); pthread_spin_lock(&spin); pthread_spin_unlock(&spin); UNLOCK(&a); }
+static void init_spin(void) { pthread_spin_init(&spin, PTHREAD_PROCESS_PRIVATE); }
+static void spin_then_a(void) { pthread_spin_lock(&spin); LOCK(&a); UNLOCK(&a); pthread_spin_unlock(&spin); }
+static void a_then_spin(void) { LOCK(&a); pthread_spin_lock(&spin); pthread_spin_unlock(&spin); UNLOCK(&a); }
 
-STEP renew_b(void) { pthread_mutex_destroy(&b); pthread_mutex_init(&b, NULL); }
-STEP init_b(void) { pthread_mutex_init(&b, NULL); }
-STEP destroy_both(void) { pthread_mutex_destroy(&a); pthread_mutex_destroy(&b); }
-STEP allocate(void) { heap_a = calloc(1, sizeof(*heap_a)); heap_b = calloc(1, sizeof(*heap_b)); }
-STEP init_heap_a(void) { pthread_mutex_init(heap_a, NULL); }
-STEP init_heap_b(void) { pthread_mutex_init(heap_b, NULL); }
-STEP construct(void) { allocate(); init_heap_a(); init_heap_b(); }
-STEP heap_a_b(void) { NEST(heap_a, heap_b); }
-STEP heap_b_a(void) { NEST(heap_b, heap_a); }
+static void renew_b(void) { pthread_mutex_destroy(&b); pthread_mutex_init(&b, NULL); }
+static void init_b(void) { pthread_mutex_init(&b, NULL); }
+static void destroy_both(void) { pthread_mutex_destroy(&a); pthread_mutex_destroy(&b); }
+static void allocate(void) { heap_a = calloc(1, sizeof(*heap_a)); heap_b = calloc(1, sizeof(*heap_b)); }
+static void init_heap_a(void) { pthread_mutex_init(heap_a, NULL); }
+static void init_heap_b(void) { pthread_mutex_init(heap_b, NULL); }
+static void construct(void) { allocate(); init_heap_a(); init_heap_b(); }
+static void heap_a_b(void) { NEST(heap_a, heap_b); }
+static void heap_b_a(void) { NEST(heap_b, heap_a); }
 
-STEP first_row_first(void) { NEST(&row[0], &other_row[0]); }
-STEP other_row_first(void) { NEST(&other_row[1], &row[1]); }
-STEP first_row_again(void) { NEST(&row[1], &other_row[1]); }
-STEP ring_step(void) { NEST(&row[part_index], &row[(part_index + 1) % RING_SIZE]); }
-STEP chain_step(void) { NEST(&row[part_index], &row[part_index + 1]); }
-STEP pay_up(void) { for (int i = 0; i < ACCOUNTS; i += 2) NEST(&row[i], &row[i + 1]); }
-STEP pay_down(void) { for (int i = 0; i < ACCOUNTS; i += 2) NEST(&row[i + 1], &row[i]); }
-STEP deepest_first(void) { NEST(&row[DEPTH - 1], &row[0]); }
+static void first_row_first(void) { NEST(&row[0], &other_row[0]); }
+static void other_row_first(void) { NEST(&other_row[1], &row[1]); }
+static void first_row_again(void) { NEST(&row[1], &other_row[1]); }
+static void ring_step(void) { NEST(&row[part_index], &row[(part_index + 1) % RING_SIZE]); }
+static void chain_step(void) { NEST(&row[part_index], &row[part_index + 1]); }
+static void pay_up(void) { for (int i = 0; i < ACCOUNTS; i += 2) NEST(&row[i], &row[i + 1]); }
+static void pay_down(void) { for (int i = 0; i < ACCOUNTS; i += 2) NEST(&row[i + 1], &row[i]); }
+static void deepest_first(void) { NEST(&row[DEPTH - 1], &row[0]); }
 
-STEP unlock_unheld(void) { pthread_mutex_unlock(&a); }
-STEP unlock_refused(void) { CHECK(pthread_mutex_unlock(&checked) == EPERM); }
-STEP destroy_held(void) { LOCK(&a); CHECK(pthread_mutex_destroy(&a) == EBUSY); UNLOCK(&a); }
-STEP keep_to_process_exit(void) { LOCK(&a); exit(0); }
+static void unlock_unheld(void) { pthread_mutex_unlock(&a); }
+static void unlock_refused(void) { CHECK(pthread_mutex_unlock(&checked) == EPERM); }
+static void destroy_held(void) { LOCK(&a); CHECK(pthread_mutex_destroy(&a) == EBUSY); UNLOCK(&a); }
+static void keep_to_process_exit(void) { LOCK(&a); exit(0); }
 /* clang-format on */
 
-STEP b_timed_a(void)
+static void b_timed_a(void)
 {
 	struct timespec limit = seconds_from_now(60);
 
@@ -95,7 +95,7 @@ STEP b_timed_a(void)
 	UNLOCK_BOTH(&a, &b);
 }
 
-STEP timed_b_then_a(void)
+static void timed_b_then_a(void)
 {
 	struct timespec limit = seconds_from_now(60);
 
@@ -104,7 +104,7 @@ STEP timed_b_then_a(void)
 	UNLOCK_BOTH(&a, &b);
 }
 
-STEP time_out_on_b_then_a(void)
+static void time_out_on_b_then_a(void)
 {
 	struct timespec limit = seconds_from_now(-1);
 
@@ -114,7 +114,7 @@ STEP time_out_on_b_then_a(void)
 }
 
 /* The refused call must leave no second hold behind. */
-STEP refused_relock_then_a(void)
+static void refused_relock_then_a(void)
 {
 	LOCK(&checked);
 	CHECK(pthread_mutex_lock(&checked) == EDEADLK);
@@ -123,40 +123,40 @@ STEP refused_relock_then_a(void)
 	UNLOCK(&a);
 }
 
-STEP a_then_checked(void)
+static void a_then_checked(void)
 {
 	NEST(&a, &checked);
 }
 
-STEP wait_on(pthread_mutex_t *mutex)
+static void wait_on(pthread_mutex_t *mutex)
 {
 	struct timespec limit = seconds_from_now(-1);
 
 	CHECK(pthread_cond_timedwait(&condition, mutex, &limit) == ETIMEDOUT);
 }
 
-STEP wait_on_outer(void)
+static void wait_on_outer(void)
 {
 	LOCK_BOTH(&a, &b);
 	wait_on(&a);
 	UNLOCK_BOTH(&b, &a);
 }
 
-STEP wait_on_inner(void)
+static void wait_on_inner(void)
 {
 	LOCK_BOTH(&a, &b);
 	wait_on(&b);
 	UNLOCK_BOTH(&b, &a);
 }
 
-STEP wait_alone(void)
+static void wait_alone(void)
 {
 	LOCK(&a);
 	wait_on(&a);
 	UNLOCK(&a);
 }
 
-STEP hold_many(void)
+static void hold_many(void)
 {
 	for (int i = 0; i < DEPTH; i++)
 		LOCK(&row[i]);

@@ -13,9 +13,6 @@
 #include <time.h>
 #include <unistd.h>
 
-/* A function that keeps its own frame and name. */
-#define STEP __attribute__((noinline, noipa, optimize("no-optimize-sibling-calls"))) static void
-
 #define CHECK(condition)                                                                           \
 	do {                                                                                       \
 		if (!(condition)) {                                                                \

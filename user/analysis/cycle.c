@@ -128,9 +128,9 @@ static uint32_t *postorder(const struct search *search)
 {
 	const struct adjacency *out = &search->out;
 	uint32_t count = search->vertex_count, done = 0;
-	g_autofree uint32_t *next = g_memdup2(out->first, count * sizeof(*next));
-	g_autofree uint32_t *stack = g_new(uint32_t, count);
-	g_autofree bool *seen = g_new0(bool, count);
+	uint32_t *next = g_memdup2(out->first, count * sizeof(*next));
+	uint32_t *stack = g_new(uint32_t, count);
+	bool *seen = g_new0(bool, count);
 	uint32_t *order = g_new0(uint32_t, count);
 
 	for (uint32_t root = 0; root < count; root++) {
@@ -148,6 +148,9 @@ static uint32_t *postorder(const struct search *search)
 				stack[depth++] = out->edges[next[v] - 1]->to->vertex;
 		}
 	}
+	g_free(next);
+	g_free(stack);
+	g_free(seen);
 	return order;
 }
 
@@ -176,7 +179,7 @@ static void walk_back(struct search *search, uint32_t target)
 /* Kosaraju's algorithm. A component is named by one of its vertices. */
 static void find_components(struct search *search)
 {
-	g_autofree uint32_t *order = postorder(search);
+	uint32_t *order = postorder(search);
 
 	memset(search->distance, 0xff, search->vertex_count * sizeof(*search->distance));
 	for (uint32_t i = search->vertex_count; i-- > 0;) {
@@ -189,6 +192,7 @@ static void find_components(struct search *search)
 	}
 	memset(search->distance, 0xff, search->vertex_count * sizeof(*search->distance));
 	search->queue_length = 0;
+	g_free(order);
 }
 
 static struct component *component_of(const struct search *search, const struct edge *edge)

@@ -140,7 +140,7 @@ static size_t first_step(const struct cycle_step *steps, size_t count)
 static void set_evidence(struct cycles *cycles, struct cycle *cycle, const struct cycle_step *found,
 			 size_t count)
 {
-	g_autofree struct step *steps = g_new(struct step, count);
+	struct step *steps = g_new(struct step, count);
 	size_t first = first_step(found, count);
 
 	cycle->edges = g_renew(struct instance_edge *, cycle->edges, count);
@@ -155,6 +155,7 @@ static void set_evidence(struct cycles *cycles, struct cycle *cycle, const struc
 		cycle->edges[i] = step->edge->listed;
 	}
 	finding_set_steps(&cycle->finding, steps, count);
+	g_free(steps);
 }
 
 /* Counts a new cycle. Returns false if it is not worth keeping. */

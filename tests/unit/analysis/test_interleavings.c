@@ -9,6 +9,7 @@
 
 #define MAX_THREADS 4
 #define MAX_OPS 12
+#define PLACES (MAX_OPS + 1)
 #define LOCKS 6
 #define READER_LOCK 4 /* an rwlock that prefers readers */
 #define WRITER_LOCK 5 /* and one that prefers writers */
@@ -118,7 +119,7 @@ static bool can_deadlock_from(const struct program *program, int *at, bool *visi
 	bool found;
 
 	for (int thread = 0; thread < MAX_THREADS; thread++)
-		state = state * (MAX_OPS + 1) + at[thread];
+		state = state * PLACES + at[thread];
 	if (visited[state])
 		return false;
 	visited[state] = true;
@@ -135,8 +136,7 @@ static bool can_deadlock_from(const struct program *program, int *at, bool *visi
 
 static bool can_deadlock(const struct program *program)
 {
-	const size_t places = MAX_OPS + 1;
-	g_autofree bool *visited = g_new0(bool, places *places *places *places);
+	bool visited[PLACES * PLACES * PLACES * PLACES] = { 0 };
 
 	return can_deadlock_from(program, (int[MAX_THREADS]){ 0 }, visited);
 }
