@@ -249,6 +249,7 @@ enum interval_type {
 /* One piece of a thread's timeline. These are streamed as they end, never kept. */
 struct interval {
 	enum interval_type type;
+	enum holder_site holder_site; /* waits */
 	struct thread_ref thread;
 	const char *process; /* its name */
 	uint64_t start_ns, duration_ns;
@@ -264,7 +265,6 @@ struct interval {
 	struct thread_ref holder; /* the one that caused most of it */
 	struct site holder_at;
 	uint64_t holder_until_ns; /* when that holder's part of the wait ended */
-	enum holder_site holder_site;
 };
 
 /* The fixed names of the JSON output. */
