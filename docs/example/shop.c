@@ -1,12 +1,13 @@
 /*
  * A small shop server with two locking mistakes for lockbpf to find.
  *
- *   shop [--fixed] [SECONDS]
+ *   shop [--fixed | --hang] [SECONDS]
  *
  * 1. cache_refill() reads from a slow disk while it holds cache.lock, so every clerk waits.
  * 2. transfer() takes accounts_lock and then audit_lock; audit_flush() takes them the other way.
  *
- * With --fixed it makes neither. The mailers have nothing to do: they wait, but not for a lock.
+ * With --fixed it makes neither, and with --hang the second one deadlocks it.
+ * The mailers have nothing to do: they wait, but not for a lock.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -23,7 +24,7 @@
 #define MAILERS 2
 #define ITEMS 64
 
-static bool fixed;
+static bool fixed, unlucky;
 static atomic_bool closing;
 
 static struct {
@@ -42,13 +43,13 @@ static pthread_cond_t outbox_changed = PTHREAD_COND_INITIALIZER;
 
 /*
  * Stands in for luck. It keeps the two orders of mistake 2 from ever meeting, so that the example
- * cannot hang, and lockbpf cannot see it.
+ * hangs only when asked to, and lockbpf cannot see it.
  */
 static atomic_flag luck = ATOMIC_FLAG_INIT;
 
 static void be_lucky(void)
 {
-	while (atomic_flag_test_and_set(&luck))
+	while (!unlucky && atomic_flag_test_and_set(&luck))
 		usleep(50);
 }
 
@@ -111,6 +112,8 @@ static void audit_flush(void)
 	be_lucky();
 	total = fixed ? balance() : 0;
 	pthread_mutex_lock(&audit_lock);
+	if (unlucky)
+		usleep(20000); /* preempted at the worst moment */
 	unaccounted = (fixed ? total : balance()) - audited;
 	pthread_mutex_unlock(&audit_lock);
 	atomic_flag_clear(&luck);
@@ -169,12 +172,14 @@ static pthread_t hire(void *(*job)(void *), const char *title, int number)
 int main(int argc, char **argv)
 {
 	pthread_t staff[CLERKS + MAILERS + 1];
-	int hired = 0, seconds;
+	int hired = 0, first, seconds;
 
 	fixed = argc > 1 && strcmp(argv[1], "--fixed") == 0;
-	seconds = argc > 1 + fixed ? atoi(argv[1 + fixed]) : 2;
-	if (seconds <= 0 || argc > 2 + fixed) {
-		fputs("usage: shop [--fixed] [SECONDS]\n", stderr);
+	unlucky = argc > 1 && strcmp(argv[1], "--hang") == 0;
+	first = 1 + (fixed || unlucky);
+	seconds = argc > first ? atoi(argv[first]) : 2;
+	if (seconds <= 0 || argc > first + 1) {
+		fputs("usage: shop [--fixed | --hang] [SECONDS]\n", stderr);
 		return 2;
 	}
 
