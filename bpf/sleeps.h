@@ -116,6 +116,60 @@ static __always_inline void off_cpu_send(void *ctx, struct thread *thread, __u64
 		count_loss(1, bpf_ktime_get_ns());
 }
 
+/* Decides whether a wait that has lasted until @now is logged, and with what weight. */
+static __always_inline bool wait_choose(struct thread *thread, __u64 now)
+{
+	struct wire_wait *wait = &thread->wait;
+	/* It will also wait for a CPU, probably as long as last time. */
+	__u64 duration_ns = now - wait->sleep.start_ns + thread->run_delay_ns + 1;
+	__u64 threshold_ns = controls.wait_threshold_ns;
+	struct cpu_stats *cpu;
+
+	if (!(wait->flags & WAIT_ANNOUNCED) && duration_ns < threshold_ns) {
+		if (!sample_by_duration(duration_ns, threshold_ns))
+			return false;
+		wait->weight = threshold_ns * WAIT_WEIGHT_ONE / duration_ns;
+	}
+	wait->flags |= WAIT_LOGGED;
+	cpu = this_cpu_stats();
+	if (cpu)
+		cpu->waits_logged++;
+	return true;
+}
+
+static __always_inline void sleep_end(void *ctx, struct thread *thread, __u64 now)
+{
+	struct wire_sleep *sleep = &thread->wait.sleep;
+
+	if (!sleep->start_ns)
+		return;
+	sleep->end_ns = now;
+	if (sleep->woke_ns) {
+		thread->run_delay_ns = now - sleep->woke_ns;
+	} else if (sleep->syscall == SLEEP_PREEMPTED) {
+		sleep->woke_ns = sleep->start_ns;
+	} else { /* woken before it was off the CPU, or without our hook being run */
+		sleep->woke_ns = now;
+		if (sleep->futex)
+			wait_choose(thread, now);
+	}
+
+	if (thread->wait.flags & (WAIT_ANNOUNCED | WAIT_LOGGED))
+		wait_send(ctx, thread, WIRE_WAIT);
+	if (!sleep->futex && sleep->syscall != SLEEP_PREEMPTED)
+		thread->site_us[thread->site % SLEEP_SITES] =
+			(sleep->woke_ns - sleep->start_ns) / 1024 | 1;
+	if (sleep->syscall != SLEEP_PREEMPTED || now - sleep->start_ns >= MIN_PREEMPTION_NS)
+		thread->recent.sleeps[thread->sleep_count++ % RECENT_SLEEPS] = *sleep;
+	sleep->start_ns = 0;
+}
+
+/* For a running thread. Some kernels skip a hook now and then, which would leave a sleep open. */
+static __always_inline void sleep_end_missed(void *ctx, struct thread *thread)
+{
+	sleep_end(ctx, thread, thread->wait.sleep.woke_ns ?: thread->wait.sleep.start_ns);
+}
+
 /* Notes that @task is off CPU from @now, in the scheduler's @state. */
 static __always_inline void sleep_note(struct thread *thread, struct task_struct *task, __u32 state,
 				       __u64 now)
@@ -150,6 +204,7 @@ static __always_inline void sleep_begin(void *ctx, struct thread *thread, struct
 	struct pt_regs *regs;
 	__u32 site;
 
+	sleep_end_missed(ctx, thread);
 	sleep_note(thread, task, state, now);
 	if (!state)
 		return;
@@ -178,27 +233,6 @@ static __always_inline void sleep_begin(void *ctx, struct thread *thread, struct
 	cpu = this_cpu_stats();
 	if (cpu)
 		cpu->sleeps_unwound++;
-}
-
-/* Decides whether a wait that has lasted until @now is logged, and with what weight. */
-static __always_inline bool wait_choose(struct thread *thread, __u64 now)
-{
-	struct wire_wait *wait = &thread->wait;
-	/* It will also wait for a CPU, probably as long as last time. */
-	__u64 duration_ns = now - wait->sleep.start_ns + thread->run_delay_ns + 1;
-	__u64 threshold_ns = controls.wait_threshold_ns;
-	struct cpu_stats *cpu;
-
-	if (!(wait->flags & WAIT_ANNOUNCED) && duration_ns < threshold_ns) {
-		if (!sample_by_duration(duration_ns, threshold_ns))
-			return false;
-		wait->weight = threshold_ns * WAIT_WEIGHT_ONE / duration_ns;
-	}
-	wait->flags |= WAIT_LOGGED;
-	cpu = this_cpu_stats();
-	if (cpu)
-		cpu->waits_logged++;
-	return true;
 }
 
 /* Whether the current task is in a futex call that wakes @sleep, and not merely interrupted. */
@@ -241,27 +275,6 @@ static __always_inline void sleep_wake(void *ctx, struct thread *thread, struct 
 	wait->waker_pid = waker->id.pid;
 	wait->waker_tid = waker->id.tid;
 	wait->waker_stack = task_stack(waker, current, NULL);
+	sleep_end_missed(ctx, waker);
 	off_cpu_send(ctx, waker, wait->sleep.start_ns);
-}
-
-static __always_inline void sleep_end(void *ctx, struct thread *thread, __u64 now)
-{
-	struct wire_sleep *sleep = &thread->wait.sleep;
-
-	if (!sleep->start_ns)
-		return;
-	sleep->end_ns = now;
-	if (sleep->woke_ns)
-		thread->run_delay_ns = now - sleep->woke_ns;
-	else /* preempted, or woken before it was off the CPU */
-		sleep->woke_ns = sleep->start_ns;
-
-	if (thread->wait.flags & (WAIT_ANNOUNCED | WAIT_LOGGED))
-		wait_send(ctx, thread, WIRE_WAIT);
-	if (!sleep->futex && sleep->syscall != SLEEP_PREEMPTED)
-		thread->site_us[thread->site % SLEEP_SITES] =
-			(sleep->woke_ns - sleep->start_ns) / 1024 | 1;
-	if (sleep->syscall != SLEEP_PREEMPTED || now - sleep->start_ns >= MIN_PREEMPTION_NS)
-		thread->recent.sleeps[thread->sleep_count++ % RECENT_SLEEPS] = *sleep;
-	sleep->start_ns = 0;
 }

@@ -77,7 +77,7 @@ def test_a_sleeping_holder_shows_its_call_and_stack(overhead):
     holder = record("asleep", overhead)[1]["locks"][0]["holders"][0]
     assert holder["sleep_call"] == "clock_nanosleep"
     assert "write_to_disk" in functions(holder["sleep_stack"])
-    assert holder["sleep_call_ns"] > 0.5 * holder["wait_ns"]
+    assert holder["sleep_call_ns"] > 0.7 * holder["wait_ns"]
 
 
 def test_a_busy_holder_is_not_said_to_sleep():
@@ -95,7 +95,7 @@ def test_a_chain_of_locks_leads_to_its_root(overhead):
     _, result, _ = record("chained", overhead)
     holder = lock_named(result, "hot")["holders"][0]
     assert holder["blocked_on"] == "root"
-    assert holder["blocked_on_ns"] > 0.5 * holder["wait_ns"]
+    assert holder["blocked_on_ns"] > 0.7 * holder["wait_ns"]
     blamed_on(result, lock_named(result, "root"), "root_holder")
 
 

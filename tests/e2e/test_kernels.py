@@ -19,6 +19,7 @@ dmesg | grep 'Dynamic Preempt' > preempt
 run exact -- capture flat-out 3000
 run every -- capture every
 run unwinding -- unwinding
+run no-overlap -- order no-overlap
 run family -- sh -c 'capture once 100; capture once 100 & capture once 100; wait'
 
 sleep 600 | capture serve 0 > /dev/null & busy=$!
@@ -39,7 +40,8 @@ dmesg | grep -E 'BUG|WARNING|Oops' > complaints
 
 @pytest.fixture(scope="module", params=["6.1", "6.12"])
 def out(request, tmp_path_factory):
-    programs = [build("capture.c"), build("unwinding.cc"), build("../../docs/example/shop.c")]
+    programs = [build("capture.c"), build("unwinding.cc"), build("order.c"),
+                build("../../docs/example/shop.c")]
     files = guest.run(request.param, SCRIPT, programs, tmp_path_factory.mktemp("guest"))
     assert (files / "release").read_text().startswith(request.param + ".")
     assert "full" in (files / "preempt").read_text()
@@ -74,6 +76,10 @@ def test_every_function_is_probed(out):
 
 def test_cancellation_and_exceptions_are_unharmed(out):
     assert lock_named(result_of(out, "unwinding"), "guarded")["acquisitions"] == 61
+
+
+def test_a_joined_thread_does_not_overlap_the_next(out):
+    assert [each["reason"] for each in result_of(out, "no-overlap")["findings"]] == ["no-overlap"]
 
 
 def test_children_are_followed(out):
