@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import ROOT, build, lockbpf, report
+from harness import ROOT, build, lock_named, lockbpf, report
 from terminal import on_terminal, uncoloured
 
 SHOP = ROOT / "docs" / "example" / "shop.c"
@@ -70,7 +70,7 @@ def test_terminal_gets_colour_and_lines_that_fit(shop, columns):
 def test_filters_are_stated_and_shares_stay_true(shop):
     check(text_of("report", shop, "--lock", "audit*", "--to", "500ms"),
           r"Narrowed to lock audit\*, the time up to 500 ms\.$")
-    check(text_of("report", shop, "--lock", "typo"), r"Narrowed to lock typo\. No lock matches")
+    check(text_of("report", shop, "--lock", "typo"), r"Narrowed to lock typo\. Nothing in the trace matches that\.\n\Z")
     row = re.compile(r"^cache\.lock +\S+ \S+ +(\S+)", re.M)
     top = text_of("report", shop, "--top", "1")
     assert row.search(top)[1] == row.search(text_of("report", shop))[1]
@@ -108,6 +108,41 @@ def test_each_process_gets_its_own_part():
     screens = build("screens.c")
     check(text_of("--", "sh", "-c", f"{screens} slow; {screens} chain; true"), "3 processes, ",
           r"screens \(pid \d+\), .*\nLOCK.*\nfront_lock", r"screens \(pid \d+\), .*\nLOCK.*\nfront")
+
+
+def test_merged_report_names_each_locks_program(shop, tmp_path):
+    lockbpf("-o", tmp_path / "other", "--", build("screens.c"), "slow")
+    text = text_of("report", shop, tmp_path / "other")
+    check(text, "LOCK +PROGRAM +", r"cache\.lock +shop ")
+    check(text, "front_lock +screens ")
+    assert "PROGRAM" not in text_of("report", shop, shop)
+    assert lock_named(report(shop, tmp_path / "other"), "front_lock")["program"] == "screens"
+
+
+def test_cxx_callers_leave_out_the_librarys_frames():
+    program = build("tasks.cc")
+    text = text_of("--", program)
+    check(text, r"ERROR  deadlock: (\S+) -> another \1$", r"  and waits for another \S+ at",
+          r" +transfer +tasks\.cc", r" +submit\(\)::\S+ +tasks\.cc")
+    assert "std::" not in text and "libstdc++" not in text
+    assert "std::" in text_of("-v", "--", program)
+
+
+def test_a_name_from_the_report_works_as_a_filter(tmp_path):
+    lockbpf("-o", tmp_path / "run", "--", build("tasks.cc"), status=3)
+    [name] = re.findall(r"^\S*guard\b", text_of("report", "-v", tmp_path / "run"), re.M)
+    assert name == "announce()::guard"
+    assert [lock["name"] for lock in report(tmp_path / "run", "--lock", name)["locks"]] == [name]
+
+
+def test_spans_show_the_waiting_inside_them(tmp_path):
+    (tmp_path / "config").write_text("spans: [clerk]\n")
+    check(text_of("-c", tmp_path / "config", "--", build(SHOP), 1),
+          "SPAN +CALLS +TIME ", r"clerk +4 .* cache\.lock \d+%")
+
+
+def test_shop_hangs_on_request():
+    check(text_of("--", build(SHOP), "--hang", 30), r"ERROR  deadlock: a\w+_lock -> a\w+_lock -> ")
 
 
 def test_stripped_program_gets_addresses_and_the_remedy():

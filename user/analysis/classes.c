@@ -204,7 +204,8 @@ static bool name_selected(const char *glob, const char *name)
 
 /* @model gives the fields of a new class that are not in @key. */
 static struct class_state *find_or_add(struct classes *classes, struct class_key key,
-				       const struct lock_class *model, uint32_t pid)
+				       const struct lock_class *model,
+				       const struct process *process)
 {
 	struct class_entry *entry = g_hash_table_lookup(classes->by_key, &key);
 	const char *glob = classes->replay->options->filter.lock;
@@ -221,13 +222,16 @@ static struct class_state *find_or_add(struct classes *classes, struct class_key
 	entry = g_new0(struct class_entry, 1);
 	entry->key = key;
 	cls = &entry->state;
-	cls->public = (struct lock_class){ .id = classes->all->len, .kind = key.kind, .pid = pid };
+	cls->public = (struct lock_class){ .id = classes->all->len,
+					   .kind = key.kind,
+					   .pid = process->pid };
 	if (overflow) {
 		replay_note(
 			classes->replay,
 			"There were more than %d classes of lock. The rest are listed as [other].",
 			MAX_CLASSES);
 	} else {
+		cls->public.program = process->name;
 		cls->public.is_static = model->is_static;
 		cls->public.origin = model->origin;
 		cls->public.origin_is_init = model->origin_is_init;
@@ -260,7 +264,7 @@ struct class_state *classes_find(struct classes *classes, const struct process *
 				   .origin = is_static ? (struct site){ 0 } : site,
 				   .origin_is_init = !is_static && event->type == EVENT_INIT,
 			   },
-			   process->pid);
+			   process);
 }
 
 struct class_state *classes_inherit(struct classes *classes, const struct process *process,
@@ -269,7 +273,7 @@ struct class_state *classes_inherit(struct classes *classes, const struct proces
 	struct class_key key = ((const struct class_entry *)parent)->key;
 
 	key.scope = process->scope;
-	return find_or_add(classes, key, &parent->public, process->pid);
+	return find_or_add(classes, key, &parent->public, process);
 }
 
 static bool is_pthread_kind(enum lock_kind kind)

@@ -88,7 +88,8 @@ struct lock_class {
 	const char *name;      /* unique within its process */
 	const char *base_name; /* without what makes it unique, so that it outlasts a rebuild */
 	enum lock_kind kind;
-	uint32_t pid; /* the first process seen with it */
+	uint32_t pid;	     /* the first process seen with it */
+	const char *program; /* that process's name; NULL if unknown */
 	bool is_static;
 	struct site origin; /* where it was initialised, else first taken; no stack if static */
 	bool origin_is_init;
@@ -246,7 +247,10 @@ enum interval_type {
 	INTERVAL_SPAN,
 };
 
-/* One piece of a thread's timeline. These are streamed as they end, never kept. */
+/*
+ * One piece of a thread's timeline. These are streamed as they end, never kept.
+ * A new field also needs a line in report/spool.c.
+ */
 struct interval {
 	enum interval_type type;
 	enum holder_site holder_site; /* waits */

@@ -138,6 +138,11 @@ static bool is_wrapper_function(const char *function)
 	return matches_any(wrapper_functions, plain->str);
 }
 
+bool sites_is_library_template(const struct frame *frame)
+{
+	return matches_any(wrapper_files, frame->file);
+}
+
 static bool judge_frame(const struct sites *sites, const struct frame *frame)
 {
 	for (size_t i = 0; sites->config && i < sites->config->skip_frame_count; i++) {
@@ -147,7 +152,7 @@ static bool judge_frame(const struct sites *sites, const struct frame *frame)
 	if (sites->mono)
 		return matches_any(mono_wrappers, frame->function);
 	return (frame->module && matches_any(wrapper_modules, frame->module->name)) ||
-	       matches_any(wrapper_files, frame->file) ||
+	       sites_is_library_template(frame) ||
 	       (frame->function && is_wrapper_function(frame->function));
 }
 

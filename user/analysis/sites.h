@@ -14,6 +14,9 @@ struct site sites_find(struct sites *sites, const struct stack *stack);
 
 /* NULL if the site is unknown. */
 const struct frame *sites_frame(struct site site);
+/* Whether @frame is from the source of the C++ or Rust standard library. */
+bool sites_is_library_template(const struct frame *frame);
+
 /* A total order, by content: two traces of one program sort alike. */
 int sites_compare(struct site a, struct site b);
 /* Whether the two are the same line of one function or, without lines, the same address. */

@@ -54,9 +54,9 @@ static void put_step(struct html_data *data, const char *key, const struct step 
 	put_owned(data->json, "thread", thread_label(&step->thread));
 	json_uint(data->json, "tid", step->thread.name ? step->thread.tid : 0);
 	json_array_open(data->json, "acts");
-	put_act(data, text_step_verb(finding, false), step->holds, step->held_shared,
+	put_act(data, text_step_verb(finding, step, false), step->holds, step->held_shared,
 		step->held_at);
-	put_act(data, text_step_verb(finding, true), step->wants, step->wanted_shared,
+	put_act(data, text_step_verb(finding, step, true), step->wants, step->wanted_shared,
 		step->wanted_at);
 	json_array_close(data->json);
 	json_object_close(data->json);

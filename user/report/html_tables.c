@@ -162,6 +162,7 @@ void html_put_lock(struct html_data *data, const char *key, const struct lock_cl
 		json_object_open(row, NULL);
 		html_put_name(row, "name", lock->name);
 		json_string(row, "kind", lock_kind_name(lock->kind));
+		html_put_name(row, "program", lock->program);
 		json_uint(row, "pid", lock->pid);
 		json_object_close(row);
 	}

@@ -118,6 +118,7 @@ static void put_lock(yajl_gen json, const struct lock_class *lock)
 	json_string(json, "name", lock->name);
 	json_string(json, "kind", lock_kind_name(lock->kind));
 	json_uint(json, "pid", lock->pid);
+	json_string(json, "program", lock->program);
 	json_uint(json, "instances", lock->instances);
 	json_uint(json, "acquisitions", lock->acquisitions);
 	json_uint(json, "contentions", lock->waits.count);
@@ -143,6 +144,7 @@ static void put_contention(yajl_gen json, const struct contention *row)
 	json_object_open(json, NULL);
 	put_lock_name(json, "lock", row->lock);
 	json_uint(json, "pid", row->lock->pid);
+	json_string(json, "program", row->lock->program);
 	json_uint(json, "count", row->count);
 	json_uint(json, "wait_ns", row->wait_ns);
 	json_stack(json, "waiter", row->waiter.stack);

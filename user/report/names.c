@@ -46,11 +46,16 @@ int name_width(const char *text)
 	return width;
 }
 
-/* The length of "operator()", "operator<<" or the like at @text, whose brackets open nothing. */
-static size_t operator_length(const char *text)
+/*
+ * The length of what starts @text and has brackets that open nothing: "operator()", "operator<<",
+ * or the "()" of "flush()::guard", which --lock and a config need as it is.
+ */
+static size_t literal_length(const char *text)
 {
 	size_t word = strlen("operator");
 
+	if (g_str_has_prefix(text, "()::"))
+		return strlen("()");
 	if (!g_str_has_prefix(text, "operator"))
 		return 0;
 	return word + (g_str_has_prefix(text + word, "()") ? 2 : strspn(text + word, "<>=-"));
@@ -76,7 +81,7 @@ static char *replace_groups(const char *text, char open, char close, const char 
 	GString *out = g_string_new(NULL);
 
 	while (*text) {
-		size_t length = operator_length(text);
+		size_t length = literal_length(text);
 
 		if (!length && *text == open && out->len && !strchr(" :", out->str[out->len - 1])) {
 			const char *end = group_end(text, close);

@@ -197,6 +197,7 @@ static void put_samples(struct pprof *pprof, const struct contention *row, enum 
 			   placeholder_id(pprof, sample_placeholder(row, by)));
 	put_strings(pprof, sample, SAMPLE_LABEL, "lock", row->lock->name);
 	put_strings(pprof, sample, SAMPLE_LABEL, "kind", lock_kind_name(row->lock->kind));
+	put_strings(pprof, sample, SAMPLE_LABEL, "program", row->lock->program);
 
 	size_t common_size = sample->len;
 

@@ -13,6 +13,7 @@ struct spool *spool_new(void);
 void spool_free(struct spool *spool);
 
 void spool_trace(struct spool *spool, const struct trace_info *info);
+/* @interval belongs to the latest trace. */
 void spool_interval(struct spool *spool, const struct interval *interval);
 
 /* Sends @format the traces, the spans, and the waits and holds of the locks that @result kept. */

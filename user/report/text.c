@@ -202,6 +202,12 @@ void text_print_subject(struct page *page, const struct result *result)
 		  page_ink(page, INK_PLAIN), coverage);
 }
 
+static bool is_empty(const struct result *result)
+{
+	return !result->lock_count && !result->unclassified_count && !result->finding_count &&
+	       !result->span_count;
+}
+
 static int text_finish(void *state, const struct result *result, struct error *err G_GNUC_UNUSED)
 {
 	const struct format_options *options = state;
@@ -209,11 +215,14 @@ static int text_finish(void *state, const struct result *result, struct error *e
 	struct page page = page_start(options);
 
 	text_print_subject(&page, result);
+	if (narrowed && is_empty(result)) {
+		/* "No findings" would pass for a verdict on the target. */
+		page_line(&page, 0, "%s Nothing in the trace matches that.", narrowed);
+		text_print_caveats(&page, result);
+		return 0;
+	}
 	if (narrowed)
-		page_line(&page, 0, "%s%s", narrowed,
-			  result->lock_count || result->unclassified_count
-				  ? ""
-				  : " No lock matches that.");
+		page_line(&page, 0, "%s", narrowed);
 	/* For a hung process, "No findings" is not the answer. */
 	if (text_has_alarm(result))
 		text_print_findings(&page, result);

@@ -11,8 +11,8 @@ uint64_t measured_ns(const struct coverage *coverage);
 char *text_finding_title(const struct finding *finding);
 /* Why it has its severity, or the rule that it breaks; NULL if the title says it all. */
 char *text_finding_reason(const struct finding *finding);
-/* What its steps do with the lock that they hold, or with the @second one: "holds", "takes". */
-const char *text_step_verb(const struct finding *finding, bool second);
+/* What @step does with the lock that it holds, or with the @second one: "holds", "takes". */
+const char *text_step_verb(const struct finding *finding, const struct step *step, bool second);
 
 /* "Narrowed to lock cache*.", so that it does not pass for a whole report; or NULL. */
 char *text_filter(const struct filter *filter);

@@ -14,10 +14,11 @@
 static const struct kind_words {
 	const char *title;
 	const char *holds, *wants; /* what a step does with its two locks */
+	const char *wants_another;
 } kind_words[] = {
-	[FINDING_DEADLOCK] = { "deadlock", "holds", "waits for" },
-	[FINDING_ORDER_CYCLE] = { "possible deadlock", "holds", "takes" },
-	[FINDING_HIERARCHY] = { "hierarchy violation", "holds", "takes" },
+	[FINDING_DEADLOCK] = { "deadlock", "holds", "waits for", "waits for another" },
+	[FINDING_ORDER_CYCLE] = { "possible deadlock", "holds", "takes", "takes another" },
+	[FINDING_HIERARCHY] = { "hierarchy violation", "holds", "takes", "takes another" },
 	[FINDING_ASSERTION] = { "failed assertion", "holds", "checks" },
 	[FINDING_RECURSIVE_LEAF] = { "leaf lock taken recursively", "holds", "retakes" },
 	[FINDING_RELEASE_ORDER] = { "released out of order", "holds", "releases" },
@@ -42,6 +43,20 @@ bool finding_is_cycle(const struct finding *finding)
 	return finding->kind == FINDING_DEADLOCK || finding->kind == FINDING_ORDER_CYCLE;
 }
 
+/*
+ * Whether @step holds one lock of a class and wants a second, which by their names alone would read
+ * as one lock taken twice. Readers are left out: several can be stuck on a single rwlock.
+ */
+static bool wants_another(const struct finding *finding, const struct step *step)
+{
+	for (size_t i = 0; i < finding->step_count; i++)
+		if (finding->steps[i].held_shared)
+			return false;
+	return kind_words[finding->kind].wants_another && step->wants &&
+	       step->wants == step->holds && step->wants->instances > 1 &&
+	       g_strcmp0(finding->reason, "self") != 0;
+}
+
 char *text_finding_title(const struct finding *finding)
 {
 	bool harmless = finding->kind == FINDING_ORDER_CYCLE && finding->severity == SEVERITY_NOTE;
@@ -49,7 +64,9 @@ char *text_finding_title(const struct finding *finding)
 		g_string_new(harmless ? "order inversion" : kind_words[finding->kind].title);
 	bool closes = finding_is_cycle(finding) && g_strcmp0(finding->reason, "dead-owner") != 0;
 	bool ordered = finding_is_cycle(finding) || finding->kind == FINDING_HIERARCHY;
+	const char *separator = ordered ? " -> " : ", ";
 	size_t count = finding->lock_count;
+	bool another = count == 1 && finding->step_count && wants_another(finding, finding->steps);
 
 	for (size_t i = 0; count && i < count + closes; i++) {
 		g_autofree char *name = NULL;
@@ -60,11 +77,8 @@ char *text_finding_title(const struct finding *finding)
 			name = g_strdup_printf("(%zu more)", count - i);
 		else
 			name = name_shorten(finding->locks[i % count]->name, TITLE_NAME_WIDTH);
-		g_string_append_printf(title, "%s%s",
-				       i == 0	 ? ": "
-				       : ordered ? " -> "
-						 : ", ",
-				       name);
+		g_string_append_printf(title, "%s%s%s", i ? separator : ": ",
+				       i && another ? "another " : "", name);
 	}
 	return g_string_free(title, FALSE);
 }
@@ -74,9 +88,13 @@ char *text_finding_reason(const struct finding *finding)
 	return finding->detail ? name_safe(finding->detail) : NULL;
 }
 
-const char *text_step_verb(const struct finding *finding, bool second)
+const char *text_step_verb(const struct finding *finding, const struct step *step, bool second)
 {
-	return second ? kind_words[finding->kind].wants : kind_words[finding->kind].holds;
+	const struct kind_words *words = &kind_words[finding->kind];
+
+	if (!second)
+		return words->holds;
+	return wants_another(finding, step) ? words->wants_another : words->wants;
 }
 
 /* The name alone, unless it would not tell the finding's threads apart. */
@@ -105,15 +123,14 @@ struct act {
 /* Gives how many of the two @acts the step has. */
 static size_t step_acts(const struct finding *finding, const struct step *step, struct act *acts)
 {
-	const struct kind_words *words = &kind_words[finding->kind];
 	size_t count = 0;
 
 	if (step->holds)
-		acts[count++] = (struct act){ words->holds, step->holds, step->held_shared,
-					      step->held_at, false };
+		acts[count++] = (struct act){ text_step_verb(finding, step, false), step->holds,
+					      step->held_shared, step->held_at, false };
 	if (step->wants || step->wanted_at.stack) {
-		acts[count] = (struct act){ words->wants, step->wants, step->wanted_shared,
-					    step->wanted_at, count > 0 };
+		acts[count] = (struct act){ text_step_verb(finding, step, true), step->wants,
+					    step->wanted_shared, step->wanted_at, count > 0 };
 		count++;
 	}
 	return count;

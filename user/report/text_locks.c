@@ -41,11 +41,21 @@ static bool all_mutexes(const struct lock_class **locks, size_t count)
 	return true;
 }
 
+/* In merged recordings, two programs may each have a lock of one name. */
+static bool mixes_programs(const struct result *result)
+{
+	for (size_t i = 1; result->trace_count > 1 && i < result->lock_count; i++)
+		if (g_strcmp0(result->locks[i]->program, result->locks[0]->program) != 0)
+			return true;
+	return false;
+}
+
 static void print_lock_table(struct page *page, const struct lock_class **locks, size_t count,
-			     uint64_t total_ns)
+			     uint64_t total_ns, bool with_program)
 {
 	static const struct column columns[] = {
 		{ "LOCK", .is_name = true, .ink = INK_LOCK },
+		{ "PROGRAM", .is_name = true },
 		{ "KIND", .spare = 5 },
 		{ "WAIT", .right = true },
 		{ "SHARE", .right = true },
@@ -66,6 +76,7 @@ static void print_lock_table(struct page *page, const struct lock_class **locks,
 		bool waited = waits->total_ns > 0;
 
 		table_take(table, text_lock_label(lock));
+		table_take(table, with_program ? name_safe(lock->program) : NULL);
 		table_add(table, with_kind ? lock_kind_name(lock->kind) : NULL);
 		add_duration(table, waited, waits->total_ns);
 		table_add(table, waited ? human_share(waits->total_ns, total_ns).text : NULL);
@@ -186,7 +197,7 @@ static void print_group(struct page *page, const struct result *result, const st
 	page_gap(page);
 	if (group->process)
 		print_process(page, group->process);
-	print_lock_table(page, locks, shown, group->wait_ns ? total_ns : 0);
+	print_lock_table(page, locks, shown, group->wait_ns ? total_ns : 0, mixes_programs(result));
 	if (shown < group->locks->len && group->wait_ns && !locks[shown]->waits.total_ns)
 		page_line(page, 0, "%sand %s more that nobody waited for%s",
 			  page_ink(page, INK_FAINT), human_count(group->locks->len - shown).text,

@@ -1,4 +1,5 @@
 /* Stacks and lock names within the text report. */
+#include "analysis/sites.h"
 #include "report/names.h"
 #include "report/text_parts.h"
 
@@ -21,9 +22,10 @@ static char *frame_text(const struct page *page, const struct frame *frame, int 
 			       page_ink(page, INK_PLAIN));
 }
 
-static bool is_in_libc(const struct frame *frame)
+static bool is_in_runtime(const struct frame *frame)
 {
-	static const char *const prefixes[] = { "libc.so", "libc-2.", "libpthread", "ld-musl" };
+	static const char *const prefixes[] = { "libc.so", "libc-2.",	   "libpthread",
+						"ld-musl", "libstdc++.so", "libc++.so" };
 
 	for (size_t i = 0; frame->module && i < G_N_ELEMENTS(prefixes); i++)
 		if (g_str_has_prefix(frame->module->name, prefixes[i]))
@@ -38,22 +40,33 @@ static uint32_t telling_depth(struct site site)
 
 	if (site.stack->end != STACK_ROOT)
 		return depth;
-	for (depth--; depth > site.frame && is_in_libc(site.stack->frames[depth - 1]);)
+	for (depth--; depth > site.frame && is_in_runtime(site.stack->frames[depth - 1]);)
 		depth--;
 	return depth > site.frame ? depth : site.stack->depth;
+}
+
+/* The next caller worth a reader's time: std::function alone puts five frames between two. */
+static uint32_t next_telling(const struct stack *stack, uint32_t frame)
+{
+	for (frame++; frame < stack->depth && sites_is_library_template(stack->frames[frame]);)
+		frame++;
+	return frame;
 }
 
 char *text_site(const struct page *page, struct site site, int columns)
 {
 	g_autofree char *first = frame_text(page, site_frame(site), columns);
 	GString *line = g_string_new(first);
-	uint32_t end = site.stack ? MIN(telling_depth(site), site.frame + MAX_FRAMES_IN_LINE) : 0;
+	uint32_t depth = site.stack ? telling_depth(site) : 0, i = site.frame;
 
-	for (uint32_t i = site.frame + 1; i < end; i++) {
-		g_autofree char *caller =
-			frame_text(page, site.stack->frames[i], page->columns / 2);
+	for (int shown = 1; depth && shown < MAX_FRAMES_IN_LINE; shown++) {
+		g_autofree char *caller = NULL;
 		size_t length = line->len;
 
+		i = next_telling(site.stack, i);
+		if (i >= depth)
+			break;
+		caller = frame_text(page, site.stack->frames[i], page->columns / 2);
 		g_string_append_printf(line, "  <  %s", caller);
 		if (page_width(line->str) > columns) {
 			g_string_truncate(line, length);
@@ -72,15 +85,17 @@ void text_print_stack(struct page *page, int indent, struct site site, uint32_t 
 	};
 	g_autoptr(table_t) table = table_new(columns, G_N_ELEMENTS(columns));
 	const struct stack *stack = site.stack;
-	uint32_t depth, i;
+	uint32_t depth, i = site.frame;
 
 	if (!stack)
 		return;
 	depth = page->verbose ? stack->depth : telling_depth(site);
-	for (i = site.frame; i < depth && i - site.frame < max_frames; i++) {
+	for (uint32_t shown = 0; i < depth && shown < max_frames; shown++) {
 		const struct frame *frame = stack->frames[i];
+		g_autofree char *label = frame_label(frame);
 
-		table_take(table, frame_label(frame));
+		i = page->verbose ? i + 1 : next_telling(stack, i);
+		table_take(table, page->verbose ? g_steal_pointer(&label) : name_brief(label));
 		table_take(table, frame_location(frame));
 		table_add(table, frame->type == FRAME_NATIVE ? NULL : frame_type_name(frame->type));
 	}

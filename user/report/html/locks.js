@@ -127,11 +127,12 @@ function lockDetail(row) {
 }
 
 function lockCell(row) {
-  const { kind, pid } = locks[row.lock];
+  const { kind, pid, program } = locks[row.lock];
   const remarks = [
     kind,
     row.instances > 1 && `×${count(row.instances)}`,
-    report.processes > 1 && `pid ${pid}`,
+    report.processes > 1 && program && `in ${program}`,
+    report.processes > 1 && report.recordings.length === 1 && `(pid ${pid})`,
   ];
   return [lockName(locks[row.lock]), html("span.faint", ` ${remarks.filter(Boolean).join(" ")}`)];
 }
