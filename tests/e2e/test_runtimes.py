@@ -118,10 +118,11 @@ def test_musl(spawn, kind, flags):
 
 
 def test_a_loader_lock_is_one_class_in_calls_and_waits(spawn):
-    result = attach_stripped(spawn, build("runtimes/libc.c"), "loader",
-                             options=["--overhead", "100"])
-    [lock] = [lock for lock in result["locks"] if lock["kind"] == "loader"]
-    assert lock["acquisitions"] > 0 and lock["contentions"] > 0
+    library = build("runtimes/slow_library.c", "-shared", "-fPIC")
+    program = build("runtimes/libc.c", f'-DSLOW_LIBRARY="{library}"')
+    result = attach_stripped(spawn, program, "dlopen", options=["--overhead", "100"])
+    assert_first(result, "loader", "dl_load_lock", frames=1)
+    assert result["locks"][0]["acquisitions"] > 0
     assert "cannot be checked" not in notes(result)
 
 

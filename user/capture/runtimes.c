@@ -70,6 +70,12 @@ static const struct wait_rule stdio_rules[] = {
 	{ stdio_functions, ON_LIBC_LOCK, { LOCK_STDIO } },
 };
 
+/* These only cut the stack. Which mutexes are the loader's is told by their addresses. */
+static const struct wait_rule loader_rules[] = {
+	{ NULL, IN_RUNTIME | IN_CALL, { LOCK_NONE } },
+	{ NULL, IN_RUNTIME | ON_MUTEX, { LOCK_MUTEX } },
+};
+
 /* C++ and Rust */
 
 static const struct wait_rule cxx_rules[] = {
@@ -195,6 +201,7 @@ const struct runtime runtimes[] = {
 	  RULES(gil_rules) },
 	{ malloc_functions, RULES(malloc_rules) },
 	{ stdio_functions, RULES(stdio_rules) },
+	{ ANY("dl_iterate_phdr"), ANY("ld-linux*", "libc.so*", "libdl.so*"), RULES(loader_rules) },
 	{ ANY("std::__atomic_futex_unsigned*", "std::__detail::__platform_wait*",
 	      "std::__detail::__waiter*", "std::__atomic_wait_address*",
 	      "std::__1::__libcpp_atomic_wait*"),

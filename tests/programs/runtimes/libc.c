@@ -1,4 +1,6 @@
-/* The C library's own locks: "malloc", "stdio", "stdout", "loader" or "mutex". See contend.h. */
+/* The C library's own locks: "malloc", "stdio", "stdout", "loader", "dlopen" or "mutex". See
+ * contend.h. */
+#include <dlfcn.h>
 #include <link.h>
 #include <malloc.h>
 #include <semaphore.h>
@@ -44,6 +46,10 @@ static VISIBLE void hold_slowly(void)
 		fputs("a line\n", log_file);
 	} else if (!strcmp(mode, "loader")) {
 		dl_iterate_phdr(visit_library, &mode);
+#ifdef SLOW_LIBRARY
+	} else if (!strcmp(mode, "dlopen")) {
+		dlclose(dlopen(SLOW_LIBRARY, RTLD_NOW));
+#endif
 	} else {
 		pthread_mutex_lock(&plain);
 		usleep(HOLD_US);
@@ -63,6 +69,10 @@ static VISIBLE void wait_often(void)
 		fprintf(log_file, "%s ", mode);
 	} else if (!strcmp(mode, "loader")) {
 		dl_iterate_phdr(visit_library, NULL);
+#ifdef SLOW_LIBRARY
+	} else if (!strcmp(mode, "dlopen")) {
+		dlopen(NULL, RTLD_NOW);
+#endif
 	} else {
 		pthread_mutex_lock(&plain);
 		pthread_mutex_unlock(&plain);
