@@ -21,7 +21,7 @@ def test_config_says_what_the_run_did(config):
                  "{acquire: 'second_hand', holding: 'first_hand'}  # released out of order",
                  "{acquire: 'left', holding: 'right'}  # against the levels"]:
         assert f"\n  - {line}" in text
-    assert text.count("acquire:") == 3
+    assert text.count("acquire:") == 3 and "dl_load" not in text
 
 
 def test_another_run_passes_with_no_unused_entry(config):

@@ -7,19 +7,19 @@
 
 static std::atomic<int> arrived;
 
-__attribute__((noinline)) void announce()
+__attribute__((noinline)) void announce(int count)
 {
 	static std::mutex guard;
 	std::lock_guard<std::mutex> hold(guard);
 
-	arrived++;
+	arrived += count;
 }
 
 __attribute__((noinline)) void transfer(std::mutex &from, std::mutex &to)
 {
 	std::lock_guard<std::mutex> first(from);
 
-	announce();
+	announce(1);
 	while (arrived < 2)
 		std::this_thread::yield();
 	std::lock_guard<std::mutex> second(to);

@@ -102,7 +102,7 @@ void json_bool(yajl_gen json, const char *key, bool value)
 	yajl_gen_bool(json, value);
 }
 
-void json_frame(yajl_gen json, const char *key, const struct frame *frame)
+static void json_frame(yajl_gen json, const char *key, const struct frame *frame)
 {
 	json_object_open(json, key);
 	json_string(json, "function", frame->function);

@@ -29,5 +29,4 @@ void json_double(yajl_gen json, const char *key, double value);
 void json_bool(yajl_gen json, const char *key, bool value);
 
 /* As docs/json.md lays them out. A NULL stack is an empty array. */
-void json_frame(yajl_gen json, const char *key, const struct frame *frame);
 void json_stack(yajl_gen json, const char *key, const struct stack *stack);

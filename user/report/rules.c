@@ -98,10 +98,13 @@ static int most_frequent_first(const void *a, const void *b)
 	return (x->count < y->count) - (x->count > y->count);
 }
 
-/* Locks whose stack could not be read share a class, and would be others in the next run. */
-static bool is_nameable(const struct lock_class *lock)
+/*
+ * Locks whose stack could not be read share a class, and would be others in the next run. When the
+ * dynamic loader takes its own is not the program's choice, and differs between versions of libc.
+ */
+static bool gets_rule(const struct lock_class *lock)
 {
-	return !g_str_has_prefix(lock->base_name, "[unknown");
+	return lock->kind != LOCK_LOADER && !g_str_has_prefix(lock->base_name, "[unknown");
 }
 
 static void gather(struct rules *rules, const struct result *result)
@@ -109,13 +112,13 @@ static void gather(struct rules *rules, const struct result *result)
 	g_autoptr(GPtrArray) edges = g_ptr_array_new();
 
 	for (size_t i = 0; i < result->edge_count; i++)
-		if (is_nameable(result->edges[i]->from) && is_nameable(result->edges[i]->to))
+		if (gets_rule(result->edges[i]->from) && gets_rule(result->edges[i]->to))
 			g_ptr_array_add(edges, (void *)result->edges[i]);
 	g_ptr_array_sort(edges, most_frequent_first);
 	for (size_t i = 0; i < edges->len; i++)
 		add_edge(rules, result, edges->pdata[i]);
 	for (size_t i = 0; i < result->lock_count; i++)
-		if (result->locks[i]->acquisitions && is_nameable(result->locks[i]))
+		if (result->locks[i]->acquisitions && gets_rule(result->locks[i]))
 			rule_for(rules, result->locks[i]);
 }
 

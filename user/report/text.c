@@ -149,7 +149,7 @@ char **text_caveats(const struct result *result)
 	if (stripped)
 		add_caveat(
 			caveats,
-			"%s is stripped, so its code is shown by address. For names, install its debug symbols, set DEBUGINFOD_URLS, or give --debug-dir; that works on a recording too.",
+			"%s is stripped, so its code is shown by address. For names, install its debug symbols, set DEBUGINFOD_URLS, or give --debug-dir with those of this very build; that works on a recording too.",
 			stripped);
 	for (size_t i = 0; i < result->note_count; i++)
 		g_ptr_array_add(caveats, name_safe(result->notes[i]));

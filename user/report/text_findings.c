@@ -19,13 +19,14 @@ static const struct kind_words {
 	[FINDING_DEADLOCK] = { "deadlock", "holds", "waits for", "waits for another" },
 	[FINDING_ORDER_CYCLE] = { "possible deadlock", "holds", "takes", "takes another" },
 	[FINDING_HIERARCHY] = { "hierarchy violation", "holds", "takes", "takes another" },
-	[FINDING_ASSERTION] = { "failed assertion", "holds", "checks" },
-	[FINDING_RECURSIVE_LEAF] = { "leaf lock taken recursively", "holds", "retakes" },
-	[FINDING_RELEASE_ORDER] = { "released out of order", "holds", "releases" },
-	[FINDING_RELEASE_UNHELD] = { "released but not held", "holds", "releases" },
-	[FINDING_DESTROY_HELD] = { "destroyed while held", "holds", "destroys" },
-	[FINDING_EXIT_HOLDING] = { "thread exited holding a lock", "still holds", "exits" },
-	[FINDING_WAIT_HOLDING] = { "condition wait with another lock held", "holds", "waits with" },
+	[FINDING_ASSERTION] = { "failed assertion", "holds", "checks", NULL },
+	[FINDING_RECURSIVE_LEAF] = { "leaf lock taken recursively", "holds", "retakes", NULL },
+	[FINDING_RELEASE_ORDER] = { "released out of order", "holds", "releases", NULL },
+	[FINDING_RELEASE_UNHELD] = { "released but not held", "holds", "releases", NULL },
+	[FINDING_DESTROY_HELD] = { "destroyed while held", "holds", "destroys", NULL },
+	[FINDING_EXIT_HOLDING] = { "thread exited holding a lock", "still holds", "exits", NULL },
+	[FINDING_WAIT_HOLDING] = { "condition wait with another lock held", "holds", "waits with",
+				   NULL },
 };
 
 static const struct {

@@ -13,9 +13,8 @@ void text_print_caveats(struct page *page, const struct result *result);
 
 /* text_sites.c */
 
-/* "cache_refill  cache.c:210  <  handle_get  server.c:88": as many callers as fit @columns. */
-char *text_site(const struct page *page, struct site site, int columns);
-/* That on a line after @lead; on a verbose page the whole stack, a frame to a line. */
+/* @lead, the site and the callers that fit; on a verbose page the whole stack, a frame to a line.
+ */
 void text_print_site(struct page *page, int indent, const char *lead, struct site site);
 void text_print_stack(struct page *page, int indent, struct site site, uint32_t max_frames);
 /* The name of a lock for a sentence, in its ink. */

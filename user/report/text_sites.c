@@ -45,15 +45,25 @@ static uint32_t telling_depth(struct site site)
 	return depth > site.frame ? depth : site.stack->depth;
 }
 
+static bool is_library_glue(const struct frame *frame)
+{
+	return sites_is_library_template(frame) ||
+	       (frame->function && g_str_has_prefix(frame->function, "std::__"));
+}
+
 /* The next caller worth a reader's time: std::function alone puts five frames between two. */
 static uint32_t next_telling(const struct stack *stack, uint32_t frame)
 {
-	for (frame++; frame < stack->depth && sites_is_library_template(stack->frames[frame]);)
-		frame++;
-	return frame;
+	uint32_t next = frame + 1;
+
+	while (next < stack->depth && (is_library_glue(stack->frames[next]) ||
+				       (next > frame + 1 && is_in_runtime(stack->frames[next]))))
+		next++;
+	return next;
 }
 
-char *text_site(const struct page *page, struct site site, int columns)
+/* "cache_refill  cache.c:210  <  handle_get  server.c:88": as many callers as fit @columns. */
+static char *site_line(const struct page *page, struct site site, int columns)
 {
 	g_autofree char *first = frame_text(page, site_frame(site), columns);
 	GString *line = g_string_new(first);
@@ -120,7 +130,7 @@ void text_print_site(struct page *page, int indent, const char *lead, struct sit
 		text_print_stack(page, indent + (*heading ? 2 : 0), site, UINT32_MAX);
 		return;
 	}
-	line = text_site(page, site,
+	line = site_line(page, site,
 			 MAX(page->columns - indent - page_width(lead), MIN_FUNCTION_WIDTH));
 	page_line(page, indent, "%s%s", lead, line);
 }

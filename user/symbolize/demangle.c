@@ -45,6 +45,37 @@ static void drop_abi_tags(GString *name)
 }
 
 /*
+ * The demangler leaves out only the last parameter list. This takes out those of the scopes too:
+ * "run(int) const::{lambda(int)#1}::guard" becomes "run()::{lambda#1}::guard".
+ */
+static char *without_scope_parameters(const char *name)
+{
+	g_autoptr(GArray) opened = g_array_new(false, false, sizeof(size_t));
+	GString *plain = g_string_new(NULL);
+
+	while (*name) {
+		size_t start, qualifier;
+
+		if (*name == '(')
+			g_array_append_val(opened, plain->len);
+		g_string_append_c(plain, *name);
+		if (*name++ != ')' || !opened->len)
+			continue;
+		start = g_array_index(opened, size_t, opened->len - 1);
+		g_array_set_size(opened, opened->len - 1);
+		qualifier = g_str_has_prefix(name, " const::") ? strlen(" const") : 0;
+		if (*name == '#') { /* only a lambda has a number */
+			g_string_truncate(plain, start);
+		} else if (g_str_has_prefix(name + qualifier, "::") &&
+			   strcmp(plain->str + start, "(anonymous namespace)") != 0) {
+			g_string_append(g_string_truncate(plain, start), "()");
+			name += qualifier;
+		}
+	}
+	return g_string_free(plain, false);
+}
+
+/*
  * The length of @symbol without what compilers append to their copies of it. Other dots stay: Go
  * and Rust have them inside names, and clang in those of static locals.
  */
@@ -94,5 +125,5 @@ char *demangle(const char *symbol)
 	    !run(cplus_demangle_v3_callback, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, plain, name))
 		return g_steal_pointer(&plain);
 	drop_abi_tags(name);
-	return g_strdup(name->str);
+	return without_scope_parameters(name->str);
 }

@@ -15,6 +15,10 @@ static void cxx_names_lose_parameters_and_tags(void **state G_GNUC_UNUSED)
 	check("_ZNK2ns4Lock4nameB5cxx11Ev", "ns::Lock::name");
 	check("_Z4takeIiEvPT_", "take<int>");
 	check("_ZZ3getvE4lock", "get()::lock");
+	check("_ZZNK2db4Pool3getEiPKcE4lock", "db::Pool::get()::lock");
+	check("_ZZN2db4PoolC4EiENKUliE_clEi", "db::Pool::Pool()::{lambda#1}::operator()");
+	check("_ZN12_GLOBAL__N_13Job3runEi", "(anonymous namespace)::Job::run");
+	check("_ZN3BoxIPFviEE3getEv", "Box<void (*)(int)>::get");
 }
 
 static void rust_names_lose_hashes(void **state G_GNUC_UNUSED)
