@@ -145,6 +145,15 @@ def test_shop_hangs_on_request():
     check(text_of("--", build(SHOP), "--hang", 30), r"ERROR  deadlock: a\w+_lock -> a\w+_lock -> ")
 
 
+def test_lines_quoted_in_the_docs_are_still_in_their_functions():
+    source = SHOP.read_text().splitlines()
+    quoted = re.findall(r"(\w+) +shop\.c:(\d+)", (ROOT / "docs" / "diagnoses.md").read_text())
+    assert quoted
+    for function, line in quoted:
+        heads = [text for text in source[:int(line)] if text.startswith(("static ", "}"))]
+        assert f"{function}(" in heads[-1], (function, line)
+
+
 def test_stripped_program_gets_addresses_and_the_remedy():
     check(text_of("--", build("screens.c", "-s"), "slow"), r"  screens\+0x[0-9a-f]+",
           "  screens is stripped.*--debug-dir")
