@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import build, functions, need, trace
+from harness import functions, need, trace
 
 SOURCES = harness.PROGRAMS / "runtimes"
 PYTHON = "/usr/bin/python3"
@@ -24,6 +24,10 @@ WITHOUT_DEBUG_INFO = ["unshare", "-m", "sh", "-c",
                       '[ ! -d /usr/lib/debug ] || mount -t tmpfs none /usr/lib/debug; exec "$@"',
                       "sh"]
 DURATION = "500ms"
+
+
+def build(source, *flags, **options):
+    return harness.build(f"runtimes/{source}", "-fno-optimize-sibling-calls", *flags, **options)
 
 
 def pkg_config(package):
@@ -96,17 +100,17 @@ LIBC_LOCKS = [("malloc", "malloc", "malloc arena"), ("stdio", "stdio", None),
 
 @pytest.mark.parametrize("mode, kind, name", LIBC_LOCKS)
 def test_glibc_with_debug_info(spawn, mode, kind, name):
-    assert_first(attach(spawn(build("runtimes/libc.c"), mode)), kind, name)
+    assert_first(attach(spawn(build("libc.c"), mode)), kind, name)
 
 
 @pytest.mark.parametrize("mode, kind, name", LIBC_LOCKS)
 def test_glibc_stripped(spawn, mode, kind, name):
-    assert_first(attach_stripped(spawn, build("runtimes/libc.c"), mode), kind, name)
+    assert_first(attach_stripped(spawn, build("libc.c"), mode), kind, name)
 
 
 @pytest.mark.parametrize("mode, kind, name", LIBC_LOCKS)
 def test_glibc_static(spawn, mode, kind, name):
-    program = build("runtimes/libc.c", "-static")
+    program = build("libc.c", "-static")
     assert_first(attach(spawn(program, mode), "--overhead", 0), kind, name)
 
 
@@ -114,12 +118,12 @@ def test_glibc_static(spawn, mode, kind, name):
 @pytest.mark.parametrize("kind", ["stdio", "mutex"])
 def test_musl(spawn, kind, flags):
     need("musl-gcc")
-    assert_first(attach(spawn(build("runtimes/libc.c", *flags, compiler="musl-gcc"), kind)), kind)
+    assert_first(attach(spawn(build("libc.c", *flags, compiler="musl-gcc"), kind)), kind)
 
 
 def test_a_loader_lock_is_one_class_in_calls_and_waits(spawn):
-    library = build("runtimes/slow_library.c", "-shared", "-fPIC")
-    program = build("runtimes/libc.c", f'-DSLOW_LIBRARY="{library}"')
+    library = build("slow_library.c", "-shared", "-fPIC")
+    program = build("libc.c", f'-DSLOW_LIBRARY="{library}"')
     result = attach_stripped(spawn, program, "dlopen", options=["--overhead", "100"])
     assert_first(result, "loader", "dl_load_lock", frames=1)
     assert result["locks"][0]["acquisitions"] > 0
@@ -131,7 +135,7 @@ def test_a_loader_lock_is_one_class_in_calls_and_waits(spawn):
     ("recursive", 5, "glib-mutex", None), ("recursive", 0, "glib-mutex", None),
     ("rwlock", 5, "glib-rwlock", None), ("rwlock", 0, "glib-rwlock", None)])
 def test_glib(spawn, mode, overhead, kind, name):
-    program = build("runtimes/glib.c", *pkg_config("glib-2.0"))
+    program = build("glib.c", *pkg_config("glib-2.0"))
     result = attach_stripped(spawn, program, mode, options=["--overhead", str(overhead)])
     assert_first(result, kind, name, frames=1)
 
@@ -139,7 +143,7 @@ def test_glib(spawn, mode, overhead, kind, name):
 @pytest.mark.parametrize("mode", ["write", "read"])
 def test_absl_mutex_among_the_idle_waits_of_cxx(spawn, mode):
     """Each waiter sleeps on a futex of its own, so the name shows that the mutex was found."""
-    program = build("runtimes/abseil.cc", "-std=c++20", *pkg_config("absl_synchronization"))
+    program = build("abseil.cc", "-std=c++20", *pkg_config("absl_synchronization"))
     assert_first(attach_stripped(spawn, program, mode), "absl-mutex", "table_lock", frames=1)
 
 
@@ -148,7 +152,7 @@ def test_absl_mutex_among_the_idle_waits_of_cxx(spawn, mode):
     ("critical", "omp-critical", "omp critical"),
     ("named", "omp-critical", "omp critical(totals)")])
 def test_openmp(spawn, mode, kind, name):
-    assert_first(attach_stripped(spawn, build("runtimes/openmp.c", "-fopenmp"), mode), kind, name)
+    assert_first(attach_stripped(spawn, build("openmp.c", "-fopenmp"), mode), kind, name)
 
 
 def rust_compilers():

@@ -45,7 +45,7 @@ uint32_t flow_argument_holders(struct objfile *file, const struct symbol *functi
 	if (!function->size || function->size > MAX_FUNCTION_BYTES)
 		return 0;
 
-	g_autofree uint32_t *holders = g_new0(uint32_t, function->size);
+	uint32_t *holders = g_new0(uint32_t, function->size);
 	g_autoptr(GArray) pending = g_array_new(false, false, sizeof(uint64_t));
 	struct tracking tracking = { function, holders, pending };
 	struct disasm *disasm = disasm_new(file);
@@ -69,6 +69,7 @@ uint32_t flow_argument_holders(struct objfile *file, const struct symbol *functi
 			arrive(&tracking, insn.vaddr + insn.size, after);
 	}
 	disasm_free(disasm);
+	g_free(holders);
 	return found;
 }
 

@@ -15,8 +15,8 @@
 #define PAUSE_US 1000
 #define WORK_EVERY_US 20000
 
-/* In the stack under its own name, and with a frame even if it ends in a call. */
-#define VISIBLE __attribute__((noipa, optimize("no-optimize-sibling-calls")))
+/* In the stack under its own name. The programs are built without tail calls. */
+#define VISIBLE __attribute__((noinline))
 
 static inline void *repeat(void *step)
 {
