@@ -186,6 +186,15 @@ char *thread_label(const struct thread_ref *thread)
 	return thread->tid ? g_strdup_printf("thread %u", thread->tid) : g_strdup("a thread");
 }
 
+char *thread_and_tid(const struct thread_ref *thread)
+{
+	g_autofree char *label = thread_label(thread);
+
+	if (!thread->tid || !thread->name || !*thread->name)
+		return g_steal_pointer(&label);
+	return g_strdup_printf("%s (tid %u)", label, thread->tid);
+}
+
 struct human human_duration(uint64_t ns)
 {
 	static const struct {

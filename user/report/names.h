@@ -40,6 +40,8 @@ bool lock_is_named_by_origin(const struct lock_class *lock);
 
 /* The name, else "thread 4121". */
 char *thread_label(const struct thread_ref *thread);
+/* "worker (tid 4121)", for threads often share a name. */
+char *thread_and_tid(const struct thread_ref *thread);
 
 /* Returned by value, to be used in place: printf("%s", human_count(n).text). */
 struct human {

@@ -101,15 +101,12 @@ const char *text_step_verb(const struct finding *finding, const struct step *ste
 /* The name alone, unless it would not tell the finding's threads apart. */
 static char *step_thread(const struct finding *finding, const struct step *step)
 {
-	g_autofree char *label = thread_label(&step->thread);
 	bool needs_tid = finding->kind == FINDING_DEADLOCK;
 
 	for (size_t i = 0; i < finding->step_count; i++)
 		needs_tid |= finding->steps[i].thread.tid != step->thread.tid &&
 			     g_strcmp0(finding->steps[i].thread.name, step->thread.name) == 0;
-	if (needs_tid && step->thread.name)
-		return g_strdup_printf("%s (tid %u)", label, step->thread.tid);
-	return g_steal_pointer(&label);
+	return needs_tid ? thread_and_tid(&step->thread) : thread_label(&step->thread);
 }
 
 /* Half a step: "holds cache.lock  cache_refill  cache.c:210". */

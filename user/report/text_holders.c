@@ -158,7 +158,7 @@ static char *cause_text(const struct holder *holder)
 		[HOLDER_NONE] = "came after it was free, while the waiter woke up and got a CPU",
 		[HOLDER_UNKNOWN] = "was caused by a holder that was not seen",
 	};
-	g_autofree char *thread = thread_label(&holder->thread);
+	g_autofree char *thread = thread_and_tid(&holder->thread);
 
 	if (holder->holder_site == HOLDER_UNKNOWN && holder->thread.tid)
 		return g_strdup_printf(

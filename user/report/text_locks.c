@@ -261,14 +261,6 @@ void text_print_locks(struct page *page, const struct result *result, bool all_r
 			  groups->len - shown, groups->len - shown == 1 ? "" : "es");
 }
 
-static char *thread_and_tid(const struct thread_ref *thread)
-{
-	g_autofree char *label = thread->tid ? thread_label(thread) : NULL;
-
-	return label && thread->name ? g_strdup_printf("%s (tid %u)", label, thread->tid)
-				     : g_steal_pointer(&label);
-}
-
 static bool is_news(const struct page *page, const struct result *result,
 		    const struct open_wait *wait)
 {
@@ -286,7 +278,7 @@ static void add_open_wait(struct table *table, const struct open_wait *wait, siz
 				      human_duration(wait->wait_ns).text, NULL));
 	table_take(table, name_brief(wait->lock->name));
 	add_site(table, wait->site);
-	table_take(table, thread_and_tid(&wait->owner));
+	table_take(table, wait->owner.tid ? thread_and_tid(&wait->owner) : NULL);
 	add_site(table, wait->owner_site);
 }
 
@@ -308,6 +300,13 @@ static size_t take_alike(GPtrArray *waits)
 	return count - kept;
 }
 
+static gboolean is_stuck_without_owner(const void *data, const void *unused G_GNUC_UNUSED)
+{
+	const struct open_wait *wait = data;
+
+	return !wait->owner.tid && wait->wait_ns >= MIN_OPEN_WAIT_NS;
+}
+
 void text_print_open_waits(struct page *page, const struct result *result,
 			   const struct lock_class *only)
 {
@@ -322,6 +321,7 @@ void text_print_open_waits(struct page *page, const struct result *result,
 	};
 	g_autoptr(table_t) table = table_new(columns, G_N_ELEMENTS(columns));
 	g_autoptr(GPtrArray) waits = g_ptr_array_new();
+	bool ownerless;
 
 	for (size_t i = 0; i < result->open_wait_count; i++)
 		if ((!only || result->open_waits[i].lock == only) &&
@@ -329,6 +329,7 @@ void text_print_open_waits(struct page *page, const struct result *result,
 			g_ptr_array_add(waits, (void *)&result->open_waits[i]);
 	if (!waits->len)
 		return;
+	ownerless = g_ptr_array_find_with_equal_func(waits, NULL, is_stuck_without_owner, NULL);
 	page_gap(page);
 	page_line(page, 0, "%s%s %s%s still waiting:%s", page_ink(page, INK_WARNING),
 		  COUNTED(waits->len, "thread"), page_ink(page, INK_PLAIN));
@@ -341,6 +342,10 @@ void text_print_open_waits(struct page *page, const struct result *result,
 	}
 	table_print(table, page, 2);
 	page_rest(page, 2, page->verbose ? 0 : waits->len);
+	if (ownerless)
+		page_line(
+			page, 2,
+			"Readers and some kinds of lock record no owner, so a deadlock cannot be ruled out.");
 }
 
 static char *span_waits_text(const struct page *page, const struct span *span)

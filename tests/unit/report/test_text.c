@@ -219,6 +219,20 @@ static void what_was_not_seen_is_said(void **state G_GNUC_UNUSED)
 	catalog_free(scene.catalog);
 }
 
+static void a_wait_with_no_owner_may_be_a_deadlock(void **state G_GNUC_UNUSED)
+{
+	struct scene scene;
+	g_autofree char *owned = NULL;
+
+	scene_init(&scene, "f");
+	scene.result.finding_count = 0;
+	owned = render(&scene, (struct format_options){ 0 });
+	assert_null(strstr(owned, "ruled out"));
+	scene.open_wait.owner = (struct thread_ref){ 0 };
+	check_says(&scene, "a deadlock cannot be ruled out");
+	catalog_free(scene.catalog);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -226,6 +240,7 @@ int main(void)
 		cmocka_unit_test(what_is_left_out_is_counted),
 		cmocka_unit_test(spans_show_their_waiting_by_lock),
 		cmocka_unit_test(what_was_not_seen_is_said),
+		cmocka_unit_test(a_wait_with_no_owner_may_be_a_deadlock),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
