@@ -33,6 +33,11 @@ def test_no_call_is_missed_across_fork_and_exec():
     assert len(result["coverage"]["processes"]) == 53
 
 
+def test_every_launched_child_is_probed_from_its_start():
+    out = lockbpf("-f", "events", "--", build("capture.c"), "family").stdout
+    assert re.findall(r" probes-on(.*)", out) == [" +from-start"] * 79
+
+
 @BOTH_ATTACHMENTS
 def test_every_function_is_seen_and_failures_are_not_acquisitions(how):
     result = trace(*how, "--", build("capture.c"), "every", status=0)
@@ -105,6 +110,25 @@ def test_a_busy_target_is_probed_in_windows(spawn, how):
     assert 0 < result["coverage"]["probed_fraction"] < 0.1
     assert acquisitions(result, "inner") > 0
     assert [(edge["from"], edge["to"]) for edge in result["edges"]] == [("outer", "inner")]
+
+
+def test_a_function_that_was_rare_at_first_is_probed_in_later_windows(spawn):
+    target = spawn(build("budget.c"), "late-function")
+    result = trace("-p", target.pid, "-d", 0, "--overhead", 25, status=0)
+    assert_whole(result)
+    assert acquisitions(result, "tried") > 0
+
+
+def test_a_program_with_nothing_to_probe_is_not_called_probed():
+    stripped = build("capture.c", "-static", "-s")
+    out = lockbpf("-f", "events", "--", "sh", "-c", f"exec {stripped} once 1").stdout
+    assert re.findall(r" (process-start|probes-on)", out) == \
+        ["process-start", "probes-on", "process-start"]
+
+
+def test_thread_names_lose_their_numbers_past_the_limit():
+    names = set(re.findall(r"job-[\d#]+", lockbpf("-f", "events", "--", build("renames.c")).stdout))
+    assert names == {f"job-{number}" for number in range(65535)} | {"job-#####"}
 
 
 def test_overhead_0_sees_no_lock_call(spawn):

@@ -89,6 +89,23 @@ def test_another_process_with_the_same_libc_is_left_alone(spawn):
     assert libc_code(other.pid) == before
 
 
+def test_children_do_not_pay_for_a_quiet_parents_breakpoints(spawn):
+    target = spawn(build("budget.c"), "busy-children")
+    trace("-p", target.pid, "-d", 0, status=0)
+    assert int(target.stdout.readline()) < 30
+
+
+def test_processes_that_turn_busy_together_lose_their_probes_together(spawn):
+    targets = [spawn(build("budget.c"), "surge") for _ in range(16)]
+    pids = ",".join(str(target.pid) for target in targets)
+    tracer = spawn(LOCKBPF, "-f", "events", "-d", 0, "-p", pids, ready=False)
+    assert [target.stdout.readline() for target in targets] == ["probed\n"] * 16
+    for target in targets:
+        print(file=target.stdin, flush=True)
+    changes = re.findall(r" (probes-off|disturbed-end)", tracer.communicate(timeout=60)[0])
+    assert "probes-off probes-off probes-off" in " ".join(changes)
+
+
 def test_a_launched_command_outlives_a_killed_tracer(spawn):
     tracer = spawn(LOCKBPF, "--", "sh", "-c", f"{build('capture.c')} serve 100; echo status $?")
     tracer.kill()

@@ -108,6 +108,7 @@ static int session_open(struct session *session, struct error *err)
 	session->queue = queue_new();
 	session->processes = g_hash_table_new(NULL, NULL);
 	session->threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	session->task_names = g_hash_table_new(g_str_hash, g_str_equal);
 	session->dropped = g_array_new(false, false, sizeof(uint32_t));
 	session->unready = g_ptr_array_new_with_free_func((GDestroyNotify)objfile_unref);
 	session->addresses = addresses_new();
@@ -132,6 +133,7 @@ static void session_close(struct session *session)
 	queue_free(session->queue);
 	g_hash_table_unref(session->processes);
 	g_hash_table_unref(session->threads);
+	g_hash_table_unref(session->task_names);
 	g_array_unref(session->dropped);
 	g_ptr_array_unref(session->notes);
 	g_free(session->addresses);

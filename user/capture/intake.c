@@ -5,6 +5,9 @@
 #include "capture/targets.h"
 #include "unwind/unwinder.h"
 
+/* How old the notices may be that one pass has left unread. */
+#define MAX_BACKLOG_NS NS_PER_S
+
 enum change_type {
 	CHANGE_FORK,
 	CHANGE_EXEC,
@@ -132,15 +135,29 @@ static int change_compare(const void *left, const void *right)
 	return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
 }
 
-static void apply_changes(struct session *session)
+static void change_swap(struct change *a, struct change *b)
 {
+	struct change first = *a;
+
+	*a = *b;
+	*b = first;
+}
+
+/* A pid that is unknown after @forks_read_ns may be a child whose fork is still to be read. */
+static void apply_changes(struct session *session, uint64_t forks_read_ns)
+{
+	struct change *changes = (struct change *)session->changes->data;
+	guint kept = 0;
+
 	g_array_sort(session->changes, change_compare);
 	for (guint i = 0; i < session->changes->len; i++) {
-		const struct change *change = &g_array_index(session->changes, struct change, i);
+		struct change *change = &changes[i];
 		struct traced_process *process = session_process(session, change->pid);
 
 		if (change->type == CHANGE_FORK)
 			targets_add_child(session, &change->life);
+		else if (!process && change->time_ns >= forks_read_ns)
+			change_swap(&changes[kept++], change);
 		else if (!process || change->time_ns < process->added_ns)
 			continue;
 		else if (change->type == CHANGE_EXEC)
@@ -150,7 +167,7 @@ static void apply_changes(struct session *session)
 		else
 			apply_life(session, process, &change->life);
 	}
-	g_array_set_size(session->changes, 0);
+	g_array_set_size(session->changes, kept);
 }
 
 static void define_stacks(struct session *session)
@@ -212,11 +229,12 @@ static void read_windows(struct session *session)
 /* A stack is unwound only after the mappings made before it, which come through the other rings. */
 static bool read_once(struct session *session, bool events)
 {
+	uint64_t began_ns = clock_now_ns();
 	bool more = rings_read_notices(session->rings);
 
 	if (events)
 		rings_read_events(session->rings);
-	apply_changes(session);
+	apply_changes(session, more ? began_ns - MAX_BACKLOG_NS : began_ns);
 	define_stacks(session);
 	read_losses(session);
 	read_windows(session);

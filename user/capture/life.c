@@ -23,7 +23,7 @@ static void thread_identify(struct session *session, struct traced_thread *threa
 			    const struct wire_life *life)
 {
 	thread->inner_tid = life->inner_tid;
-	thread->name = catalog_string(session->catalog, life->comm);
+	thread->name = session_task_name(session, life->comm);
 	if (thread->inner_tid)
 		g_hash_table_insert(thread->process->threads, GUINT_TO_POINTER(thread->inner_tid),
 				    thread);
@@ -112,7 +112,7 @@ uint64_t deliver_exec(struct session *session, const struct queued *item)
 	if (!process)
 		return 0;
 	threads_end(session, process);
-	process->name = catalog_string(session->catalog, life->comm);
+	process->name = session_task_name(session, life->comm);
 	process_start(session, process, process->started ? EVENT_EXEC : 0);
 	thread_start(session, process, life, 0);
 	return 0;
@@ -143,9 +143,10 @@ uint64_t deliver_drop(struct session *session, const struct queued *item)
 
 static void thread_rename(struct session *session, struct traced_thread *thread, const char *name)
 {
-	if (!strcmp(thread->name, name))
+	name = session_task_name(session, name);
+	if (thread->name == name)
 		return;
-	thread->name = catalog_string(session->catalog, name);
+	thread->name = name;
 	session_emit(session, EVENT_THREAD_NAME, thread->process->pid, thread->tid)->name =
 		thread->name;
 }

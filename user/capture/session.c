@@ -1,5 +1,8 @@
 #include "capture/session.h"
 
+/* The catalog never forgets, and some servers name each thread after its request. */
+#define MAX_TASK_NAMES 65536
+
 static void send_batch(struct session *session)
 {
 	if (!session->status && session->event_count)
@@ -60,6 +63,24 @@ void session_flush(struct session *session)
 		session_emit(session, EVENT_FAILED_STACKS, 0, 0)->value = session->failed_stacks;
 	session->failed_stacks = 0;
 	send_batch(session);
+}
+
+const char *session_task_name(struct session *session, const char *comm)
+{
+	guint count = g_hash_table_size(session->task_names);
+	const char *name = g_hash_table_lookup(session->task_names, comm);
+	char general[COMM_BYTES];
+
+	if (name)
+		return name;
+	g_strlcpy(general, comm, sizeof(general));
+	if (count >= MAX_TASK_NAMES)
+		g_strdelimit(general, "0123456789", '#');
+	if (count >= 2 * MAX_TASK_NAMES && !g_hash_table_contains(session->task_names, general))
+		g_strlcpy(general, "?", sizeof(general));
+	name = catalog_string(session->catalog, general);
+	g_hash_table_add(session->task_names, (char *)name);
+	return name;
 }
 
 struct traced_process *session_process(const struct session *session, uint32_t pid)

@@ -96,6 +96,7 @@ struct traced_process {
 	bool unlisted, dropped; /* it has left the cgroup */
 	bool wants_probes;	/* it has new code */
 	uint32_t probes_tid;	/* the thread that its probes are bound to */
+	uint32_t parent_pid;	/* whose breakpoints it was born with, until the governor is told */
 	bool new_program, links_lost;
 	bool probes_wait; /* for the launcher to stop it, or for a vfork child's exec */
 
@@ -120,8 +121,9 @@ struct session {
 	struct governor *governor; /* NULL if nothing is probed */
 	struct queue *queue;
 
-	GHashTable *processes; /* pid -> struct traced_process */
-	GHashTable *threads;   /* tid -> struct traced_thread */
+	GHashTable *processes;	/* pid -> struct traced_process */
+	GHashTable *threads;	/* tid -> struct traced_thread */
+	GHashTable *task_names; /* the set of those in the catalog */
 	uint64_t process_serial;
 	size_t running;	   /* processes that have not exited */
 	GArray *dropped;   /* pids that the kernel is still to let go of */
@@ -161,6 +163,9 @@ void session_note(struct session *session, uint32_t pid, const char *format, ...
 	G_GNUC_PRINTF(3, 4);
 /* Hands the events so far to the sink. */
 void session_flush(struct session *session);
+
+/* A thread's or process's name, from the catalog. Past a limit, new ones lose their numbers. */
+const char *session_task_name(struct session *session, const char *comm);
 
 struct traced_process *session_process(const struct session *session, uint32_t pid);
 struct traced_thread *session_thread(const struct session *session, uint32_t tid);

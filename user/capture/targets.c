@@ -15,7 +15,7 @@ static struct traced_process *traced_new(struct session *session, struct process
 	traced->process = process;
 	traced->pid = process_pid(process);
 	traced->serial = ++session->process_serial;
-	traced->name = catalog_string(session->catalog, name);
+	traced->name = session_task_name(session, name);
 	traced->added_ns = added_ns;
 	traced->stacks = process_stacks_new();
 	traced->threads = g_hash_table_new(NULL, NULL);
@@ -53,7 +53,10 @@ void targets_add_child(struct session *session, const struct wire_life *fork)
 			   fork->comm, fork->time_ns);
 	/* Probes belong to the memory, so while that is its parent's they would be set twice. */
 	child->probes_wait = fork->flags & TASK_SHARES_MEMORY;
-	targets_want_probes(session, child);
+	child->parent_pid = (parent ? parent->parent_pid : 0) ?: fork->other_pid;
+	/* The launcher asks for them, and only then do they count as set from the start. */
+	if (!session->stops_children)
+		targets_want_probes(session, child);
 }
 
 void targets_exited(struct session *session, struct traced_process *process)
@@ -168,6 +171,7 @@ static void request_probes(struct session *session, struct traced_process *proce
 {
 	struct probe_request request = {
 		.pid = process->pid,
+		.parent_pid = process->new_program ? 0 : process->parent_pid,
 		.plans = plans_of(session, process, resume),
 		.new_program = process->new_program,
 		.links_lost = process->links_lost,
@@ -182,6 +186,7 @@ static void request_probes(struct session *session, struct traced_process *proce
 	request.live_tid = process->probes_tid = process_live_tid(process->process);
 	session->found_functions |= request.plans->len;
 	process->wants_probes = process->new_program = process->links_lost = false;
+	process->parent_pid = 0;
 	governor_probe(session->governor, &request);
 }
 

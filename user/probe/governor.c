@@ -1,7 +1,7 @@
 /*
  * A token bucket of time. It fills at the budget's rate, and pays for what the probes' meters show
- * and for setting them. In debt, the costliest process loses its probes; with credit for a window,
- * the next process in turn gets them. A quiet one never causes debt, and so keeps them.
+ * and for setting them. In debt, the costliest processes lose their probes; with credit for a
+ * window, the next in turn gets them. A quiet one never causes debt, and so keeps them.
  *
  * Setting and removing a probe visits every process that maps the file, and the target pays for
  * the first traps all the while. So a process's probes are in three groups, and only the hot ones
@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/priority.h"
+#include "probe/meters.h"
 #include "probe/uprobes.h"
 
 /* The rest of the budget is left for the scheduler's hooks and for the loader. */
@@ -47,9 +48,12 @@ struct probed {
 	uint32_t pid, live_tid;
 	GPtrArray *plans;
 	struct group groups[GROUP_COUNT];
-	uint64_t hot; /* a bit for each counted function that has proved hot */
-	bool split;   /* it has had a costly window, which told hot from rare */
+	uint64_t hot;	    /* a bit for each counted function that has proved hot */
+	bool split;	    /* it has had a costly window, which told hot from rare */
+	bool needs_credit;  /* it or its children have cost more than setting the probes */
+	bool has_functions; /* its present program does: the plans of earlier ones are kept */
 	bool open, failed;
+	enum group_id cooling; /* the first group to come off in this round; else GROUP_COUNT */
 	uint64_t opened_ns;
 	uint64_t costly_ns; /* since when it has cost more than the budget's rate; else 0 */
 	uint32_t hits[COUNTED_FUNCTIONS]; /* all processes' counts when its window opened */
@@ -71,8 +75,6 @@ struct order {
 
 struct governor {
 	const struct tracer *tracer;
-	struct cpu_stats *cpus;
-	int cpu_count;
 	double rate; /* credit per unit of time; 0 if there is no limit */
 	GThread *thread;
 	GAsyncQueue *orders, *replies, *notices;
@@ -81,8 +83,7 @@ struct governor {
 	/* The thread's own. */
 	GHashTable *processes; /* pid -> struct probed */
 	GQueue turns;	       /* the one whose window opened longest ago comes first */
-	bool meter_taken[METERS];
-	unsigned int free_meters;
+	struct meters meters;
 	double credit_ns;
 	uint64_t charged_ns;
 };
@@ -95,46 +96,6 @@ static void notify(struct governor *governor, const struct probed *process,
 	g_async_queue_push(governor->notices, g_memdup2(&notice, sizeof(notice)));
 }
 
-static struct meter meter_read(const struct governor *governor, uint8_t index)
-{
-	struct meter sum = { .first_ns = UINT64_MAX };
-
-	for (int cpu = 0; cpu < governor->cpu_count; cpu++) {
-		struct meter meter = governor->cpus[cpu].meters[index];
-
-		if (!meter.cost)
-			continue;
-		sum.cost += meter.cost;
-		sum.first_ns = MIN(sum.first_ns, meter.first_ns);
-		sum.last_ns = MAX(sum.last_ns, meter.last_ns);
-	}
-	return sum;
-}
-
-static uint8_t meter_take(struct governor *governor)
-{
-	int index = 1;
-
-	if (!governor->rate || !governor->free_meters)
-		return 0;
-	while (governor->meter_taken[index])
-		index++;
-	governor->meter_taken[index] = true;
-	governor->free_meters--;
-	for (int cpu = 0; cpu < governor->cpu_count; cpu++)
-		governor->cpus[cpu].meters[index] = (struct meter){ 0 };
-	return index;
-}
-
-static void hits_read(const struct governor *governor, uint32_t hits[COUNTED_FUNCTIONS])
-{
-	for (int function = 0; function < COUNTED_FUNCTIONS; function++) {
-		hits[function] = 0;
-		for (int cpu = 0; cpu < governor->cpu_count; cpu++)
-			hits[function] += governor->cpus[cpu].hits[function];
-	}
-}
-
 /* The probes cannot have cost more than the time from their first hit to their last. */
 static double group_charge(const struct governor *governor, struct group *group)
 {
@@ -143,7 +104,7 @@ static double group_charge(const struct governor *governor, struct group *group)
 
 	if (!group->meter)
 		return 0;
-	meter = meter_read(governor, group->meter);
+	meter = meters_read(&governor->meters, group->meter);
 	hits = meter.cost - group->cost;
 	group->cost = meter.cost;
 	from_ns = MAX(meter.first_ns, governor->charged_ns);
@@ -216,10 +177,7 @@ static int group_set_plan(struct governor *governor, struct probed *process, enu
 static void group_clear(struct governor *governor, struct group *group, bool wait)
 {
 	closer_close(governor->closer, group->links, wait);
-	if (group->meter) {
-		governor->meter_taken[group->meter] = false;
-		governor->free_meters++;
-	}
+	meters_give_back(&governor->meters, group->meter);
 	*group = (struct group){ .links = group->links };
 }
 
@@ -244,11 +202,12 @@ static void window_open(struct governor *governor, struct probed *process, bool 
 	int ret = 0;
 
 	if (!process->open)
-		hits_read(governor, process->hits);
+		meters_read_hits(&governor->meters, process->hits);
 	for (int id = 0; id < GROUP_COUNT; id++) {
 		struct group *group = &process->groups[id];
 
-		group->meter = group->meter ?: meter_take(governor);
+		if (governor->rate && !group->meter)
+			group->meter = meters_take(&governor->meters);
 		while (!ret && group->plans_set < process->plans->len)
 			ret = group_set_plan(governor, process, id,
 					     process->plans->pdata[group->plans_set++]);
@@ -279,7 +238,7 @@ static void learn_hot(const struct governor *governor, struct probed *process)
 	uint32_t hits[COUNTED_FUNCTIONS];
 	uint64_t total = 0;
 
-	hits_read(governor, hits);
+	meters_read_hits(&governor->meters, hits);
 	for (int function = 0; function < COUNTED_FUNCTIONS; function++) {
 		hits[function] -= process->hits[function];
 		total += hits[function];
@@ -288,6 +247,9 @@ static void learn_hot(const struct governor *governor, struct probed *process)
 		if (hits[function] > total / 1000)
 			process->hot |= UINT64_C(1) << function;
 	}
+	/* Until now that group was empty, and so its probes are all still to be set. */
+	if (!process->split)
+		process->groups[GROUP_RARE].plans_set = 0;
 	process->split = true;
 }
 
@@ -308,29 +270,30 @@ static bool lifetimes_are_hot(const struct probed *process)
 	return false;
 }
 
-/*
- * Takes off the hot group, and the others too if their membership has changed: a function's probes
- * must never be set twice. Then bills the traps that came while that was under way.
- */
-static void process_cool(struct governor *governor, struct probed *process, enum group_id costliest)
+static void notify_disturbed(struct governor *governor, const struct probed *process)
 {
-	uint64_t was_hot = process->hot, last_ns = clock_now_ns();
-	bool regroup = costliest != GROUP_HOT;
-
-	if (regroup || !process->split)
-		learn_hot(governor, process);
-	regroup |= process->hot != was_hot && lifetimes_are_hot(process);
-	window_close(governor, process, regroup || lifetimes_are_hot(process));
 	if (process->costly_ns)
 		notify(governor, process,
 		       (struct window_notice){ process->costly_ns,
 					       .change = WINDOW_DISTURBED_BEGIN });
+}
 
-	for (int id = GROUP_HOT; id >= (regroup ? 0 : GROUP_HOT); id--) {
-		struct group *group = &process->groups[id];
+/* Closes the window, and marks the groups from @first on for cool_marked(). */
+static void cool_mark(struct governor *governor, struct probed *process, enum group_id first)
+{
+	window_close(governor, process, first == GROUP_LIFETIME || lifetimes_are_hot(process));
+	notify_disturbed(governor, process);
+	process->cooling = first;
+	process->needs_credit = true;
+}
 
-		closer_close(governor->closer, group->links, true);
-		last_ns = MAX(last_ns, meter_read(governor, group->meter).last_ns);
+/* Bills the traps that came while the links, which were let go at @last_ns, were closing. */
+static void cool_finish(struct governor *governor, struct probed *process, uint64_t last_ns)
+{
+	for (; process->cooling < GROUP_COUNT; process->cooling++) {
+		struct group *group = &process->groups[process->cooling];
+
+		last_ns = MAX(last_ns, meters_read(&governor->meters, group->meter).last_ns);
 		governor->credit_ns -= group_charge(governor, group);
 		group_clear(governor, group, true);
 	}
@@ -341,8 +304,45 @@ static void process_cool(struct governor *governor, struct probed *process, enum
 	process->costly_ns = 0;
 }
 
+/* All at once: while we waited for one process's links, the others would go on paying. */
+static void cool_marked(struct governor *governor)
+{
+	g_autoptr(GArray) links = g_array_new(false, false, sizeof(int));
+	uint64_t began_ns = clock_now_ns();
+
+	for (int id = GROUP_HOT; id >= 0; id--) {
+		for (GList *turn = governor->turns.head; turn; turn = turn->next) {
+			struct probed *process = turn->data;
+			GArray *own = process->groups[id].links;
+
+			if (id < (int)process->cooling)
+				continue;
+			g_array_append_vals(links, own->data, own->len);
+			g_array_set_size(own, 0);
+		}
+	}
+	closer_close(governor->closer, links, true);
+	for (GList *turn = governor->turns.head; turn; turn = turn->next) {
+		if (((struct probed *)turn->data)->cooling < GROUP_COUNT)
+			cool_finish(governor, turn->data, began_ns);
+	}
+}
+
+/* The others go with the hot group if their membership changes: no probe may be set twice. */
+static enum group_id regroup(struct governor *governor, struct probed *process,
+			     enum group_id costliest)
+{
+	uint64_t was_hot = process->hot;
+
+	if (costliest != GROUP_HOT || !process->split)
+		learn_hot(governor, process);
+	if (costliest != GROUP_HOT || (process->hot != was_hot && lifetimes_are_hot(process)))
+		return GROUP_LIFETIME;
+	return GROUP_HOT;
+}
+
 /* Debt that came from setting probes, and not from hits, is left to be paid off. */
-static void cool_costliest(struct governor *governor)
+static bool mark_costliest(struct governor *governor)
 {
 	struct probed *costliest = NULL;
 	double most_ns = 0, total_ns = 0;
@@ -351,7 +351,7 @@ static void cool_costliest(struct governor *governor)
 	for (GList *turn = governor->turns.head; turn; turn = turn->next) {
 		struct probed *process = turn->data;
 
-		for (int id = 0; id < GROUP_COUNT; id++) {
+		for (int id = 0; process->cooling == GROUP_COUNT && id < GROUP_COUNT; id++) {
 			total_ns += process->groups[id].recent_ns;
 			if (process->groups[id].recent_ns <= most_ns)
 				continue;
@@ -361,8 +361,10 @@ static void cool_costliest(struct governor *governor)
 		}
 	}
 	/* The sums reach back about ten ticks. */
-	if (costliest && total_ns > 10 * TICK_NS * governor->rate / 2)
-		process_cool(governor, costliest, group);
+	if (!costliest || total_ns <= 10 * TICK_NS * governor->rate / 2)
+		return false;
+	cool_mark(governor, costliest, regroup(governor, costliest, group));
+	return true;
 }
 
 static struct probed *next_in_turn(const struct governor *governor)
@@ -370,7 +372,7 @@ static struct probed *next_in_turn(const struct governor *governor)
 	for (GList *turn = governor->turns.head; turn; turn = turn->next) {
 		struct probed *process = turn->data;
 
-		if (!process->open && !process->failed && process->plans->len)
+		if (!process->open && !process->failed && process->has_functions)
 			return process;
 	}
 	return NULL;
@@ -379,7 +381,7 @@ static struct probed *next_in_turn(const struct governor *governor)
 /* Frees meters, if they are short, by ending the longest turn. */
 static bool make_room(struct governor *governor)
 {
-	for (GList *turn = governor->turns.head; turn && governor->free_meters < GROUP_COUNT;
+	for (GList *turn = governor->turns.head; turn && governor->meters.free_count < GROUP_COUNT;
 	     turn = turn->next) {
 		struct probed *process = turn->data;
 
@@ -389,7 +391,7 @@ static bool make_room(struct governor *governor)
 		window_close(governor, process, true);
 		process_clear(governor, process, true);
 	}
-	return governor->free_meters >= GROUP_COUNT;
+	return governor->meters.free_count >= GROUP_COUNT;
 }
 
 /* Returns whether it opened a window. */
@@ -399,12 +401,15 @@ static bool tick(struct governor *governor)
 
 	charge(governor);
 	if (governor->credit_ns < 0) {
-		cool_costliest(governor);
+		while (mark_costliest(governor))
+			;
+		cool_marked(governor);
 		return false;
 	}
 	next = next_in_turn(governor);
 	/* One that has never been costly probably needs no more than its probes set. */
-	if (!next || (next->split && governor->credit_ns < WINDOW_NS) || !make_room(governor))
+	if (!next || (next->needs_credit && governor->credit_ns < WINDOW_NS) ||
+	    !make_room(governor))
 		return false;
 	window_open(governor, next, false);
 	return true;
@@ -418,6 +423,7 @@ static struct probed *process_find(struct governor *governor, uint32_t pid)
 		return process;
 	process = g_new0(struct probed, 1);
 	process->pid = pid;
+	process->cooling = GROUP_COUNT;
 	process->plans = g_ptr_array_new();
 	for (int id = 0; id < GROUP_COUNT; id++)
 		process->groups[id].links = g_array_new(false, false, sizeof(int));
@@ -429,6 +435,8 @@ static struct probed *process_find(struct governor *governor, uint32_t pid)
 
 static void process_forget_probes(struct governor *governor, struct probed *process)
 {
+	if (process->split)
+		notify_disturbed(governor, process);
 	process_clear(governor, process, false);
 	g_hash_table_remove(governor->processes, GUINT_TO_POINTER(process->pid));
 	g_queue_unlink(&governor->turns, &process->turn);
@@ -438,13 +446,34 @@ static void process_forget_probes(struct governor *governor, struct probed *proc
 	g_free(process);
 }
 
+/*
+ * A forked child has copies of its parent's breakpoints, and pays for them where no meter sees it.
+ * If it cannot have probes of its own, taking the parent's off clears the copies too.
+ */
+static void disinherit(struct governor *governor, struct probed *parent)
+{
+	if (!parent->split)
+		parent->costly_ns = 0;
+	cool_mark(governor, parent, GROUP_LIFETIME);
+	cool_marked(governor);
+}
+
+static struct probed *parent_with_probes(const struct governor *governor, uint32_t pid)
+{
+	struct probed *parent = g_hash_table_lookup(governor->processes, GUINT_TO_POINTER(pid));
+
+	return parent && parent->groups[GROUP_LIFETIME].meter ? parent : NULL;
+}
+
 static void obey_probe(struct governor *governor, const struct probe_request *request)
 {
 	struct probed *process = process_find(governor, request->pid);
+	struct probed *parent = parent_with_probes(governor, request->parent_pid);
 	guint known = process->plans->len;
 	bool was_open = process->open;
 
 	process->live_tid = request->live_tid;
+	process->has_functions = request->plans->len;
 	for (guint i = 0; i < request->plans->len; i++) {
 		if (!g_ptr_array_find(process->plans, request->plans->pdata[i], NULL))
 			g_ptr_array_add(process->plans, request->plans->pdata[i]);
@@ -461,24 +490,20 @@ static void obey_probe(struct governor *governor, const struct probe_request *re
 	if (process->plans->len > known && !request->resume)
 		window_close(governor, process, true);
 
-	if (process->failed || (!process->plans->len && !request->resume))
+	if (process->failed || !process->has_functions)
 		return;
 	if (!governor->rate || was_open ||
-	    (request->resume && governor->credit_ns > 0 && governor->free_meters >= GROUP_COUNT))
+	    ((request->resume || parent) && governor->credit_ns > 0 &&
+	     governor->meters.free_count >= GROUP_COUNT))
 		window_open(governor, process, request->resume);
+	else if (parent)
+		disinherit(governor, parent);
 }
 
 static void stop_all(struct governor *governor)
 {
-	while (governor->turns.head) {
-		struct probed *process = governor->turns.head->data;
-
-		if (process->split && process->costly_ns)
-			notify(governor, process,
-			       (struct window_notice){ process->costly_ns,
-						       .change = WINDOW_DISTURBED_BEGIN });
-		process_forget_probes(governor, process);
-	}
+	while (governor->turns.head)
+		process_forget_probes(governor, governor->turns.head->data);
 }
 
 /* Returns false once it has been told to stop. */
@@ -529,14 +554,13 @@ struct governor *governor_new(const struct tracer *tracer, double percent)
 	struct governor *governor = g_new0(struct governor, 1);
 
 	governor->tracer = tracer;
-	governor->cpus = tracer_cpu_stats(tracer, &governor->cpu_count);
 	governor->rate = percent < 100 ? percent / 100 * PROBE_SHARE : 0;
 	governor->orders = g_async_queue_new_full(g_free);
 	governor->replies = g_async_queue_new();
 	governor->notices = g_async_queue_new_full(g_free);
 	governor->closer = closer_new();
 	governor->processes = g_hash_table_new(NULL, NULL);
-	governor->free_meters = METERS - 1;
+	meters_init(&governor->meters, tracer);
 	governor->credit_ns = WINDOW_NS;
 	governor->charged_ns = clock_now_ns();
 	governor->thread = g_thread_new("governor", governor_run, governor);

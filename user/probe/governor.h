@@ -29,9 +29,10 @@ struct window_notice {
 struct probe_request {
 	uint32_t pid;
 	uint32_t live_tid;
-	GPtrArray *plans; /* const struct plan; those that the process has already are ignored */
-	bool new_program; /* it has called exec, which closed its window */
-	bool links_lost;  /* the thread that its probes were bound to has gone */
+	uint32_t parent_pid; /* whose breakpoints it was born with; else 0 */
+	GPtrArray *plans;    /* const struct plan; those that the process has already are ignored */
+	bool new_program;    /* it has called exec, which closed its window */
+	bool links_lost;     /* the thread that its probes were bound to has gone */
 	/* If it is being held at its start: what lets it go. Called on the governor's thread. */
 	void (*resume)(void *context);
 	void *context;
