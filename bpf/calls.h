@@ -14,6 +14,10 @@
 
 #define PLAIN_MUTEXES 8
 
+#define GLIBC_JMP_BUF_SP 0x30
+#define GLIBC_POINTER_GUARD 0x30
+#define GLIBC_POINTER_ROTATION 17
+
 struct caller {
 	struct identity id;
 	__u32 inner_tid;
@@ -120,11 +124,12 @@ static __always_inline __u64 register_value(struct pt_regs *regs, __u32 number)
 			    SLOT(r11, 11) | SLOT(r12, 12) | SLOT(r13, 13) | SLOT(r14, 14) |
 			    SLOT(r15, 15);
 #undef SLOT
+	__u64 slot = number == ARG_REG_IP ? __builtin_offsetof(struct pt_regs, ip) / 8
+					  : slots >> 4 * number & 15;
 	__u64 value = regs->di;
 
 	if (number != 7)
-		bpf_probe_read_kernel(&value, sizeof(value),
-				      (__u64 *)regs + (slots >> 4 * number & 15));
+		bpf_probe_read_kernel(&value, sizeof(value), (__u64 *)regs + slot);
 	return value;
 }
 
@@ -238,18 +243,27 @@ static __always_inline __u64 call_stack(struct caller *caller, struct pt_regs *r
 	return stack_capture(walker);
 }
 
+/* The rsp that a longjmp restores. glibc keeps it scrambled with a word of the thread's own. */
+static __always_inline __u64 longjmp_frame(__u64 jmp_buf)
+{
+	__u64 control_block = bpf_get_current_task_btf()->thread.fsbase, saved, guard;
+
+	if (bpf_probe_read_user(&saved, sizeof(saved), (void *)jmp_buf + GLIBC_JMP_BUF_SP) ||
+	    bpf_probe_read_user(&guard, sizeof(guard), (void *)control_block + GLIBC_POINTER_GUARD))
+		return 0;
+	return (saved >> GLIBC_POINTER_ROTATION | saved << (64 - GLIBC_POINTER_ROTATION)) ^ guard;
+}
+
 static __always_inline void call_describe(struct wire_call *call, struct caller *caller,
 					  struct pt_regs *regs, union probe_cookie probe)
 {
 	__u64 cfa = regs->sp + probe.cfa_offset;
 
-	if (probe.flags & PROBE_EXIT) {
-		call->lock = regs->ax;
-		call->stack = cfa;
-		call->flags = probe.flags & PROBE_TAIL ? CALL_EXIT | CALL_TAIL : CALL_EXIT;
+	call->lock = register_value(regs, probe.arg_reg);
+	call->frame = probe.flags & PROBE_LONGJMP ? longjmp_frame(call->lock) : cfa;
+	call->cpu_flags = regs->flags;
+	if (probe.flags & PROBE_EXIT)
 		return;
-	}
-	call->lock = probe.flags & PROBE_FRAME ? cfa : register_value(regs, probe.arg_reg);
 	if (probe.flags & (PROBE_MUTEX | PROBE_RWLOCK))
 		call->flags = call_lock_state(caller, call->lock, probe.flags);
 	if (probe.flags & PROBE_STACK) {
@@ -257,6 +271,7 @@ static __always_inline void call_describe(struct wire_call *call, struct caller 
 	} else {
 		bpf_probe_read_user(&call->stack, sizeof(call->stack), (void *)(cfa - 8));
 		call->flags |= CALL_SITE_ONLY;
+		caller->return_address = call->stack;
 	}
 }
 

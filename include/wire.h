@@ -54,14 +54,13 @@ enum probe_flag {
 	PROBE_RWLOCK = 1 << 2,	 /* or a glibc rwlock */
 	PROBE_MAY_FAIL = 1 << 3, /* read the owner at the thread's next hit, to see if it did */
 	PROBE_REPEATS = 1 << 4,	 /* one call may hit it several times */
-	PROBE_EXIT = 1 << 5,	 /* at a return: send rax and the frame address */
-	PROBE_TAIL = 1 << 6,	 /* with PROBE_EXIT: at a tail call instead */
-	PROBE_FRAME = 1 << 7,	 /* send the frame address for the lock */
-	PROBE_STEPPED = 1 << 8,	 /* the kernel single-steps it */
-	PROBE_ACQUIRE = 1 << 9,
+	PROBE_EXIT = 1 << 5,	 /* at an exit alone: there is no use for any stack */
+	PROBE_LONGJMP = 1 << 6,	 /* the argument is a glibc jmp_buf: send its frame */
+	PROBE_STEPPED = 1 << 7,	 /* the kernel single-steps it */
+	PROBE_ACQUIRE = 1 << 8,
 	/* Waiters may spin, so that no wake-up follows: the release sends the time off CPU instead.
 	 */
-	PROBE_SPINS = 1 << 10,
+	PROBE_SPINS = 1 << 9,
 };
 
 /* All that a program knows about the probe that was hit. */
@@ -77,6 +76,10 @@ union probe_cookie {
 	__u64 bits;
 };
 
+/* An arg_reg is a register's number in machine code. rsp's stands for rip. */
+#define ARG_REG_AX 0
+#define ARG_REG_IP 4
+
 #define MAX_FUNCTIONS (1 << 14)
 #define MAX_CFA_OFFSET ((1 << 18) - 1)
 #define MAX_BP_DEPTH ((1 << 9) - 1)
@@ -84,23 +87,23 @@ union probe_cookie {
 enum call_flag {
 	CALL_SITE_ONLY = 1 << 0, /* stack is a return address */
 	CALL_FAILED = 1 << 1,	 /* not a call: the thread's previous one did not get this lock */
-	CALL_EXIT = 1 << 2,	 /* lock is the return value, stack the frame address */
-	CALL_TAIL = 1 << 3,
-	CALL_OWNED = 1 << 4, /* by some thread */
-	CALL_OWNED_BY_CALLER = 1 << 5,
-	CALL_RECURSIVE = 1 << 6,
-	CALL_ERRORCHECK = 1 << 7,
-	CALL_ROBUST = 1 << 8,
-	CALL_PROCESS_SHARED = 1 << 9,
-	CALL_PREFER_WRITER = 1 << 10,
-	CALL_STATE_READ = 1 << 11, /* the flags from CALL_OWNED on are valid */
+	CALL_OWNED = 1 << 2,	 /* by some thread */
+	CALL_OWNED_BY_CALLER = 1 << 3,
+	CALL_RECURSIVE = 1 << 4,
+	CALL_ERRORCHECK = 1 << 5,
+	CALL_ROBUST = 1 << 6,
+	CALL_PROCESS_SHARED = 1 << 7,
+	CALL_PREFER_WRITER = 1 << 8,
+	CALL_STATE_READ = 1 << 9, /* the flags from CALL_OWNED on are valid */
 };
 
 struct wire_call {
 	__u64 time_ns;
-	__u64 lock;
+	__u64 lock;  /* at a return, the value returned */
 	__u64 stack; /* an id that a WIRE_STACK or WIRE_SAMPLE defines; 0 if there is none */
-	__u32 function;
+	__u64 frame; /* the caller's rsp: deeper calls have lower ones */
+	__u16 function;
+	__u16 cpu_flags; /* they tell whether a conditional jump is taken */
 	__u32 flags;
 };
 
@@ -299,7 +302,7 @@ struct cpu_stats {
 };
 
 _Static_assert(sizeof(union probe_cookie) == 8, "a cookie is one word");
-_Static_assert(sizeof(struct wire_call) == 32, "no padding");
+_Static_assert(sizeof(struct wire_call) == 40, "no padding");
 _Static_assert(sizeof(struct wire_wait) == 120, "no padding");
 _Static_assert(sizeof(struct wire_task) == 224, "no padding");
 _Static_assert(sizeof(struct cpu_stats) % 64 == 0, "CPUs share no cache line");

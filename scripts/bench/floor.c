@@ -33,19 +33,15 @@ int main(int argc, char **argv)
 		planner_new(&(struct planner_options){ .refuse = ignore_refusal });
 	int pid = argc == 2 ? atoi(argv[1]) : 0, link = -1;
 	struct process *process = process_new(file_cache_new(), pid);
-	GPtrArray *files;
+	GPtrArray *plans;
 
 	if (pid <= 0 || process_refresh(process, NULL)) {
 		fputs("usage: floor PID\n", stderr);
 		return 2;
 	}
-	files = process_files(process);
-	for (guint i = 0; i < files->len; i++) {
-		const struct plan *plan = planner_plan(planner, files->pdata[i], NULL);
-
-		if (plan && feature_uprobe_multi())
-			link = attach(feature_empty_program(), plan, pid);
-	}
+	plans = planner_plans(planner, process_files(process));
+	if (plans->len && feature_uprobe_multi())
+		link = attach(feature_empty_program(), plans->pdata[0], pid);
 	if (link < 0) {
 		fputs("floor: cannot attach; it needs root, and Linux 6.6 or later\n", stderr);
 		return 1;

@@ -77,7 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		check(&entry, insns, insn_count);
 		assert(entry.arg_reg < 16 && entry.rule.cfa_offset >= 8);
 	}
-	if (!placement_exits(file, &function, true, &exits, &exit_count, NULL))
+	if (!placement_exits(file, &function, &exits, &exit_count, NULL))
 		for (size_t i = 0; i < exit_count; i++)
 			check(&exits[i], insns, insn_count);
 	placement_call_target(file, ENTRY + size / 2, &target);

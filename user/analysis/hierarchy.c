@@ -397,7 +397,8 @@ void hierarchy_checkpoint(struct hierarchy *hierarchy, struct thread *thread,
 		if (assertion->check == CONFIG_HOLDS && !hold) {
 			const struct members *members = members_of(hierarchy, entry);
 
-			if (!surely_lacks(hierarchy, thread, members)) {
+			if (event->flags & EVENT_PARTIAL ||
+			    !surely_lacks(hierarchy, thread, members)) {
 				hierarchy
 					->assert_unchecked[assertion - hierarchy->config->asserts] =
 					true;

@@ -368,6 +368,8 @@ static void release(struct replay *replay, struct thread *thread, const struct e
 			release_hold(replay, thread, hold);
 		return;
 	}
+	if (event->flags & EVENT_PARTIAL)
+		return;
 	lock = registry_find_lock(replay->registry, thread->process, event->lock);
 	if (event->flags & EVENT_MAYBE_INIT) {
 		release_or_init(replay, thread, lock, event);

@@ -156,7 +156,8 @@ static void thread_event(struct replay *replay, struct thread *thread, const str
 		break;
 	case EVENT_SPAN_ENTER:
 	case EVENT_SPAN_EXIT:
-		holds_settle(replay, thread);
+		if (!(event->flags & EVENT_MID_CALL))
+			holds_settle(replay, thread);
 		/* fall through */
 	case EVENT_THREAD_STACK:
 		spans_event(replay->spans, thread, event);

@@ -143,12 +143,25 @@ bool sites_is_library_template(const struct frame *frame)
 	return matches_any(wrapper_files, frame->file);
 }
 
-static bool judge_frame(const struct sites *sites, const struct frame *frame)
+static bool is_configured_wrapper(const struct config *config, const char *function)
 {
-	for (size_t i = 0; sites->config && i < sites->config->skip_frame_count; i++) {
-		if (config_pattern_matches(&sites->config->skip_frames[i], frame->function))
+	for (size_t i = 0; i < config->skip_frame_count; i++) {
+		if (config_pattern_matches(&config->skip_frames[i], function))
 			return true;
 	}
+	for (size_t i = 0; i < config->function_count; i++) {
+		for (int role = 0; role < CONFIG_ROLE_COUNT; role++) {
+			if (config_pattern_matches(&config->functions[i].roles[role], function))
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool judge_frame(const struct sites *sites, const struct frame *frame)
+{
+	if (sites->config && is_configured_wrapper(sites->config, frame->function))
+		return true;
 	if (sites->mono)
 		return matches_any(mono_wrappers, frame->function);
 	return (frame->module && matches_any(wrapper_modules, frame->module->name)) ||

@@ -4,6 +4,18 @@
 
 #include "capture/session.h"
 
+enum part_role {
+	PART_NONE,
+	PART_USED, /* the custom lock's functions take it, or sleep on it */
+	PART_CORE, /* it is held for as long as the custom lock is */
+};
+
+/* What a lock or a futex is to a custom lock. */
+struct lock_part {
+	struct lock_ref whole;
+	enum part_role role;
+};
+
 struct known_address {
 	uint64_t process_serial;
 	uint64_t address;
@@ -11,6 +23,8 @@ struct known_address {
 	/* The lock that is here. It has a kind only if its variable is one of a runtime's. */
 	struct lock_ref lock;
 	bool has_symbol;
+	const char *custom_name; /* of a custom lock that is here, once one has been seen */
+	struct lock_part part;
 	/* The last classified wait on a futex here, for later ones that come without a stack. */
 	bool was_waited;
 	struct waited waited;

@@ -16,8 +16,8 @@
 #include "capture/launch.h"
 #include "capture/stacks.h"
 #include "capture/targets.h"
+#include "capture/wanted.h"
 #include "probe/sampler.h"
-#include "symbolize/demangle.h"
 
 #define MIB (UINT64_C(1) << 20)
 
@@ -99,15 +99,19 @@ static int session_open(struct session *session, struct error *err)
 		.perf_uprobes = options->perf_uprobes,
 		.no_probes = options->overhead_percent <= 0,
 	};
-	const struct planner_options planner = { options->config, session, on_refusal, demangle };
+	const struct planner_options planner = { options->config, session, on_refusal };
 	const struct symbolizer_options symbolizer = { options->debug_dirs };
 
 	session->files = file_cache_new();
 	session->symbolizer = symbolizer_new(session->catalog, &symbolizer);
 	session->planner = planner_new(&planner);
+	session->wanted = wanted_new(session);
+	if (options->config && options->config->function_count)
+		session->lock_code = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	session->warnings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	session->queue = queue_new();
 	session->processes = g_hash_table_new(NULL, NULL);
-	session->threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	session->threads = g_hash_table_new_full(NULL, NULL, NULL, session_free_thread);
 	session->task_names = g_hash_table_new(g_str_hash, g_str_equal);
 	session->dropped = g_array_new(false, false, sizeof(uint32_t));
 	session->unready = g_ptr_array_new_with_free_func((GDestroyNotify)objfile_unref);
@@ -127,6 +131,9 @@ static void session_close(struct session *session)
 	intake_close(session);
 	tracer_free(session->tracer);
 	planner_free(session->planner);
+	wanted_free(session->wanted);
+	g_clear_pointer(&session->lock_code, g_hash_table_unref);
+	g_hash_table_unref(session->warnings);
 	symbolizer_free(session->symbolizer);
 	g_ptr_array_unref(session->unready);
 	file_cache_free(session->files);
@@ -225,6 +232,11 @@ int capture_start(struct capture *capture, const struct event_sink *sink, struct
 	session->sink = *sink;
 	if (options->overhead_percent > 0)
 		session->governor = governor_new(session->tracer, options->overhead_percent);
+	else if (session->wanted)
+		session_warn(
+			session,
+			"%s: spans, assertions and the holds of custom locks take probes, and there are none at --overhead 0",
+			options->config->path);
 	if (options->command) {
 		session->stops_children = !options->no_ptrace;
 		ret = launch_start(options, &capture->files, &capture->launch, err);
@@ -393,8 +405,8 @@ static void note_blind_spots(struct capture *capture)
 	struct session *session = &capture->session;
 	int status;
 
-	if (session->governor)
-		planner_report_unmatched(session->planner);
+	if (session->wanted)
+		wanted_report_missing(session->wanted, false);
 	if (session->governor && !session->found_functions && session->process_serial)
 		session_note(
 			session, 0,

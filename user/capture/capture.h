@@ -17,6 +17,8 @@ struct capture_options {
 	const char *const *debug_dirs; /* NULL-terminated, or NULL */
 	uint64_t ring_bytes;	       /* of each CPU's ring; 0 chooses */
 	bool perf_uprobes;	       /* do not use uprobe_multi, even where it works */
+	/* Told at once what is wrong with the config; the report repeats it. May be NULL. */
+	void (*warn)(const char *sentence);
 	/* A launched command. */
 	bool no_ptrace; /* leave it free for a debugger; its children are probed a little late */
 	bool drop_privileges; /* run it as uid and gid, with that user's groups */

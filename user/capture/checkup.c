@@ -102,23 +102,20 @@ static void check_probes(const struct checkup_report *report, const GPtrArray *f
 {
 	struct planner *planner = planner_new(
 		&(struct planner_options){ .context = (void *)report, .refuse = on_refusal });
-	bool found = false;
+	g_autoptr(GPtrArray) plans = planner_plans(planner, files);
 
-	for (guint i = 0; i < files->len; i++) {
-		const struct plan *plan = planner_plan(planner, files->pdata[i], NULL);
+	for (guint i = 0; i < plans->len; i++) {
+		const struct plan *plan = plans->pdata[i];
 		guint stepped = 0;
 
-		if (!plan)
-			continue;
 		for (guint k = 0; k < plan->points->len; k++)
 			stepped +=
 				!!(g_array_index(plan->points, struct probe_point, k).cookie.flags &
 				   PROBE_STEPPED);
 		say(report, VERDICT_OK, "probes", "%u in %s, of which %u are single-stepped",
 		    plan->points->len, objfile_path(plan->file), stepped);
-		found = true;
 	}
-	if (!found)
+	if (!plans->len)
 		say(report, VERDICT_LIMITED, "probes",
 		    "no pthread function has a symbol, so only waits are seen; name the program's own locks under `functions` in a config");
 	planner_free(planner);

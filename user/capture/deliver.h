@@ -7,6 +7,8 @@
 #include "capture/session.h"
 
 uint64_t deliver_calls(struct session *session, const struct queued *item);
+/* The thread is exiting by itself, perhaps cancelled in the middle of a call. */
+void deliver_calls_end(struct session *session, struct traced_thread *thread);
 
 uint64_t deliver_wait_begin(struct session *session, const struct queued *item);
 uint64_t deliver_wait(struct session *session, const struct queued *item);

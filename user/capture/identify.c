@@ -6,6 +6,7 @@
 #include "capture/addresses.h"
 #include "capture/runtimes.h"
 #include "capture/stacks.h"
+#include "capture/wrapped.h"
 
 /* A semaphore's memory is soon reused, so what it was does not hold for long. */
 #define PROOF_LIFE_NS NS_PER_S
@@ -47,18 +48,6 @@ static const char *jit_note(const struct stack *whole, const struct stack *from_
 		return frame->type == FRAME_INTERPRETED && !frame->file ? interpreter_note : NULL;
 	}
 	return NULL;
-}
-
-/* The custom lock that the thread is in the middle of taking, however that lock sleeps. */
-static const struct lock_ref *custom_lock_wanted(const struct traced_thread *thread,
-						 const struct wire_sleep *sleep)
-{
-	const struct lock_function *function = thread->open_call.function;
-
-	if (!function || !function->custom || function->op != OP_ACQUIRE ||
-	    thread->window != thread->process->window || sleep->start_ns < thread->call_ns)
-		return NULL;
-	return &thread->open_call.lock;
 }
 
 /*
@@ -137,12 +126,13 @@ static void identify(struct session *session, struct traced_thread *thread,
 	struct traced_process *process = thread->process;
 	struct walked *walked = stacks_find(session, process, sleep->stack);
 	struct known_address *futex = addresses_find(session, process, sleep->futex, false);
-	const struct lock_ref *custom = custom_lock_wanted(thread, sleep);
 	uint32_t traits = classify_traits(sleep);
 	const struct walked_wait *wait;
 
 	if (!walked) {
 		recall(futex, waited);
+		if (session->lock_code)
+			wrapped_identify(session, thread, NULL, sleep, waited);
 		return;
 	}
 	wait = stacks_wait(session, process, walked,
@@ -151,9 +141,7 @@ static void identify(struct session *session, struct traced_thread *thread,
 		weigh_proof(futex, thread, wait, session->now_ns);
 
 	*waited = (struct waited){ .stack = wait->stack, .runtime = wait->class.runtime };
-	if (custom) {
-		waited->lock = *custom;
-	} else if (wait->class.unproven && !is_proven(futex, session->now_ns)) {
+	if (wait->class.unproven && !is_proven(futex, session->now_ns)) {
 		waited->lock = (struct lock_ref){ .id = sleep->futex, .kind = LOCK_FUTEX };
 		note_once(session, process, wait->class.note);
 	} else if (wait->class.kind == LOCK_NONE) {
@@ -165,6 +153,9 @@ static void identify(struct session *session, struct traced_thread *thread,
 		if (walked->has_jit)
 			note_once(session, process, jit_note(walked->stack, wait->stack));
 	}
+
+	if (session->lock_code)
+		wrapped_identify(session, thread, walked, sleep, waited);
 
 	/* A thread's own futex says nothing of what it will be parked for next. */
 	futex = addresses_find(session, process, sleep->futex, false);

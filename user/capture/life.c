@@ -31,6 +31,8 @@ static void thread_identify(struct session *session, struct traced_thread *threa
 
 static void thread_end(struct session *session, struct traced_thread *thread, uint32_t flags)
 {
+	if (!(flags & EVENT_DYING))
+		deliver_calls_end(session, thread);
 	session_emit(session, EVENT_THREAD_EXIT, thread->process->pid, thread->tid)->flags = flags;
 	g_hash_table_remove(thread->process->threads, GUINT_TO_POINTER(thread->inner_tid));
 	g_queue_unlink(&thread->process->thread_list, &thread->sibling);

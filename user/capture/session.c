@@ -51,6 +51,26 @@ void session_note(struct session *session, uint32_t pid, const char *format, ...
 	g_ptr_array_add(session->notes, note);
 }
 
+void session_tell(const struct session *session, const char *sentence)
+{
+	if (session->options.warn)
+		session->options.warn(sentence);
+}
+
+void session_warn(struct session *session, const char *format, ...)
+{
+	va_list args;
+	char *sentence;
+
+	va_start(args, format);
+	sentence = g_strdup_vprintf(format, args);
+	va_end(args);
+	if (!g_hash_table_add(session->warnings, sentence))
+		return;
+	session_tell(session, sentence);
+	session_note(session, 0, "%s", sentence);
+}
+
 void session_flush(struct session *session)
 {
 	for (guint i = 0; i < session->notes->len; i++) {
@@ -63,6 +83,18 @@ void session_flush(struct session *session)
 		session_emit(session, EVENT_FAILED_STACKS, 0, 0)->value = session->failed_stacks;
 	session->failed_stacks = 0;
 	send_batch(session);
+}
+
+void session_clear_calls(struct thread_calls *calls)
+{
+	g_clear_pointer(&calls->inner_holds, g_array_unref);
+	g_clear_pointer(&calls->tail_calls, g_array_unref);
+}
+
+void session_free_thread(void *thread)
+{
+	session_clear_calls(&((struct traced_thread *)thread)->calls);
+	g_free(thread);
 }
 
 const char *session_task_name(struct session *session, const char *comm)

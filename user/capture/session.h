@@ -48,12 +48,29 @@ struct waited {
 	bool polls;
 };
 
-/* A call, to a function whose returns are probed, that has not returned. */
+/* A lock function that the thread may still be in. */
 struct open_call {
 	const struct lock_function *function; /* NULL if there is none */
 	struct lock_ref lock;
-	uint64_t return_address;
-	bool tail_called; /* it has jumped to another function, which will return for it */
+	uint64_t frame, return_address;
+	uint64_t start_ns;
+	bool awaits_exit; /* it is an acquire, and an exit probe will tell its outcome */
+	bool jumped;	  /* it has been seen to make a tail call */
+};
+
+/* What a thread's probe hits have shown, within one window. */
+struct thread_calls {
+	uint32_t next; /* the sequence number to expect */
+	uint32_t window;
+	struct open_call open;
+	uint64_t attempt_address; /* what a CALL_FAILED for `attempt` would name */
+	struct lock_ref attempt;
+	const struct lock_function *last_function;
+	uint64_t last_lock, last_return_address;
+	bool since_switch;   /* it has made a lock call since it last switched fibers */
+	bool inner_attempt;  /* its last lock call added the last of inner_holds */
+	GArray *inner_holds; /* wrapped.c's; may be NULL */
+	GArray *tail_calls;  /* span_calls.c's; may be NULL */
 };
 
 struct traced_thread {
@@ -62,15 +79,7 @@ struct traced_thread {
 	const char *name;
 	GList sibling;
 
-	uint32_t next_call; /* the sequence number to expect */
-	uint32_t window;    /* the process's, when the fields below were set */
-	struct open_call open_call;
-	uint64_t call_ns;		       /* when that began */
-	const struct lock_function *abandoned; /* a call that was given up for lost */
-	const struct lock_function *last_function;
-	uint64_t last_lock, last_return_address;
-	uint64_t attempt_address; /* what a CALL_FAILED for `attempt` would name */
-	struct lock_ref attempt;
+	struct thread_calls calls;
 
 	uint64_t wait_start_ns; /* of the futex wait that it is in; else 0 */
 	struct waited waited;
@@ -118,6 +127,7 @@ struct session {
 	struct tracer *tracer;
 	struct rings *rings;
 	struct planner *planner;
+	struct wanted *wanted;	   /* NULL if the config names no function */
 	struct governor *governor; /* NULL if nothing is probed */
 	struct queue *queue;
 
@@ -129,12 +139,15 @@ struct session {
 	GArray *dropped;   /* pids that the kernel is still to let go of */
 	bool wants_probes; /* some process does */
 	bool found_functions;
+	bool searched;	     /* the first targets have been, for the config's functions */
 	bool stops_children; /* the launcher stops each new program once it is loaded */
 
 	GArray *changes;    /* of mappings, read but not yet applied */
 	GPtrArray *samples; /* read but not yet unwound */
 	GPtrArray *unready; /* files whose debug info is being opened */
 	struct known_address *addresses;
+	GHashTable *lock_code; /* wrapped.c's, by stack; NULL if the config has no custom lock */
+	GHashTable *warnings;  /* the set of those given */
 	struct clues *clues;
 	uint64_t sample_serial;
 	uint64_t lost_events; /* queued so far */
@@ -161,9 +174,15 @@ struct event *session_emit_lock(struct session *session, enum event_type type,
 /* May be called at either stage. */
 void session_note(struct session *session, uint32_t pid, const char *format, ...)
 	G_GNUC_PRINTF(3, 4);
+/* A note on the config that cannot wait for the report. Each is given once. */
+void session_warn(struct session *session, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* The same, but left out of the report. */
+void session_tell(const struct session *session, const char *sentence);
 /* Hands the events so far to the sink. */
 void session_flush(struct session *session);
 
+void session_clear_calls(struct thread_calls *calls);
+void session_free_thread(void *thread);
 /* A thread's or process's name, from the catalog. Past a limit, new ones lose their numbers. */
 const char *session_task_name(struct session *session, const char *comm);
 

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "capture/stacks.h"
+#include "capture/wanted.h"
 #include "target/discover.h"
 
 static struct traced_process *traced_new(struct session *session, struct process *process,
@@ -146,24 +147,16 @@ void targets_want_probes(struct session *session, struct traced_process *process
 static GPtrArray *plans_of(struct session *session, struct traced_process *process, bool wait)
 {
 	g_autoptr(GPtrArray) files = process_files(process->process);
-	g_autoptr(GPtrArray) plans = g_ptr_array_new();
-	bool debug = planner_wants_debug_file(session->planner), ready = true;
+	bool ready = true;
 
-	for (guint i = 0; debug && i < files->len; i++)
+	for (guint i = 0; session->wanted && i < files->len; i++)
 		ready &= symbolizer_prepare(session->symbolizer, files->pdata[i],
 					    process_root_fd(process->process));
 	if (!ready && !wait)
 		return NULL;
-	for (guint i = 0; i < files->len; i++) {
-		struct objfile *file = files->pdata[i];
-		const struct plan *plan = planner_plan(
-			session->planner, file,
-			debug ? symbolizer_debug_file(session->symbolizer, file) : NULL);
-
-		if (plan)
-			g_ptr_array_add(plans, (void *)plan);
-	}
-	return g_steal_pointer(&plans);
+	if (session->wanted)
+		wanted_search(session->wanted, files);
+	return planner_plans(session->planner, files);
 }
 
 static void request_probes(struct session *session, struct traced_process *process,
@@ -202,6 +195,12 @@ void targets_probe_wanting(struct session *session)
 	while (g_hash_table_iter_next(&all, NULL, (void **)&process)) {
 		if (process->wants_probes && !process->probes_wait && !process->exited)
 			request_probes(session, process, NULL, NULL);
+	}
+	/* A command that was launched may yet start the program that has the config's functions. */
+	if (session->wanted && !session->options.command && !session->wants_probes &&
+	    !session->searched) {
+		session->searched = true;
+		wanted_report_missing(session->wanted, true);
 	}
 }
 

@@ -6,6 +6,7 @@
 #include "capture/deliver.h"
 #include "capture/identify.h"
 #include "capture/stacks.h"
+#include "capture/wrapped.h"
 
 _Static_assert(WAIT_WEIGHT_ONE == EVENT_WEIGHT_ONE, "weights are passed on as they are");
 
@@ -109,6 +110,8 @@ static void wait_wake(struct session *session, struct traced_thread *thread,
 	session->failed_stacks += !walked;
 	stack = walked ? stacks_release(session, waker->process, walked, thread->waited.runtime)
 		       : NULL;
+	if (thread->waited.lock.kind == LOCK_CUSTOM)
+		stack = wrapped_from_caller(session, stack);
 	event = session_emit_lock(session, EVENT_WAKE, waker, &thread->waited.lock);
 	event->flags &= ~EVENT_SHARED;
 	event->other_tid = thread->tid;

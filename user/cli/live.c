@@ -58,6 +58,11 @@ static void catch_signals(const struct options *options)
 		signal(SIGTSTP, SIG_IGN);
 }
 
+static void warn(const char *sentence)
+{
+	console_say("%s", sentence);
+}
+
 static struct capture_options capture_options_from(const struct options *options)
 {
 	struct capture_options capture = {
@@ -72,6 +77,7 @@ static struct capture_options capture_options_from(const struct options *options
 		.ring_bytes = options->ring_bytes,
 		.perf_uprobes = options->perf_uprobes,
 		.no_ptrace = options->no_ptrace,
+		.warn = options->command->id == COMMAND_TOP ? NULL : warn,
 	};
 
 	capture.drop_privileges = invoker_ids(&capture.uid, &capture.gid);

@@ -31,7 +31,7 @@ struct scan {
 	size_t part_count;
 	uint64_t total_bytes;
 	GArray *jumps; /* struct insn, all but those known to use a jump table */
-	bool has_cfi, has_calls, has_computed_exit;
+	bool has_cfi, has_computed_exit;
 };
 
 /* GCC calls the unlikely paths that it moves away "f.cold" or "f.cold.1". */
@@ -56,6 +56,14 @@ bool body_find(struct objfile *file, uint64_t vaddr, struct symbol *function)
 	return true;
 }
 
+/* The C functions of a Go program have CFI, and its Go functions have none. */
+static bool is_go(struct objfile *file, const struct symbol *function)
+{
+	struct unwind_rule rule;
+
+	return objfile_is_go(file) && !cfi_rule(file, function->vaddr, &rule);
+}
+
 const char *body_fault(struct objfile *file, const struct symbol *function)
 {
 	struct unwind_rule rule;
@@ -68,15 +76,9 @@ const char *body_fault(struct objfile *file, const struct symbol *function)
 	if (cold_suffix(function->name) ||
 	    (cfi_rule(file, function->vaddr, &rule) && !rule_is_frameless(rule)))
 		return "it is not entered by a call";
+	if (is_go(file, function))
+		return "it is a Go function, whose calls start again when their stack grows, and move between threads";
 	return NULL;
-}
-
-/* The C functions of a Go program have CFI, and its Go functions have none. */
-bool body_is_go(struct objfile *file, const struct symbol *function)
-{
-	struct unwind_rule rule;
-
-	return objfile_is_go(file) && !cfi_rule(file, function->vaddr, &rule);
 }
 
 static void doubt(struct scan *scan, const char *reason)
@@ -120,7 +122,7 @@ static void decode_part(struct scan *scan, const struct part *part)
 			   insn.flow == FLOW_TRAP;
 
 		if (insn.flow == FLOW_CALL)
-			scan->has_calls = true;
+			g_array_append_val(scan->body->calls, insn);
 		else if (insn.flow == FLOW_RETURN)
 			g_array_append_val(scan->body->exits, insn);
 		else if (insn.flow == FLOW_JUMP && uses_offset_table(&insn, sums))
@@ -128,6 +130,9 @@ static void decode_part(struct scan *scan, const struct part *part)
 		else if (insn.flow == FLOW_JUMP || insn.flow == FLOW_BRANCH)
 			g_array_append_val(scan->jumps, insn);
 
+		scan->body->mentioned |= insn.mentioned;
+		if (insn.is_move && insn.destination == GPR_SP && insn.source != GPR_BP)
+			scan->body->loads_sp = true;
 		sums = insn.flow == FLOW_NEXT ? sums & ~insn.written : 0;
 		if (insn.is_add && insn.source != GPR_NONE)
 			sums |= insn.written;
@@ -264,7 +269,7 @@ static bool has_unreached_code(const struct scan *scan)
 
 static void check_reach(struct scan *scan)
 {
-	bool may_have_landing_pads = scan->has_cfi && scan->has_calls;
+	bool may_have_landing_pads = scan->has_cfi && scan->body->calls->len;
 
 	if (scan->has_computed_exit && !scan->has_cfi)
 		doubt(scan, "it has an indirect jump, and no CFI to tell whether that leaves it");
@@ -281,6 +286,7 @@ void body_scan(struct body *body, struct objfile *file, struct disasm *disasm,
 
 	*body = (struct body){
 		.exits = g_array_new(false, false, sizeof(struct insn)),
+		.calls = g_array_new(false, false, sizeof(struct insn)),
 		.first_label = UINT64_MAX,
 	};
 	scan.jumps = g_array_new(false, false, sizeof(struct insn));
@@ -301,4 +307,5 @@ void body_scan(struct body *body, struct objfile *file, struct disasm *disasm,
 void body_clear(struct body *body)
 {
 	g_array_unref(body->exits);
+	g_array_unref(body->calls);
 }

@@ -168,6 +168,17 @@ static enum flow flow_of(csh capstone, const cs_insn *decoded)
 	}
 }
 
+static uint8_t condition_of(const cs_insn *decoded, enum flow flow)
+{
+	const uint8_t *opcode = decoded->bytes + prefix_length(decoded);
+
+	if (flow != FLOW_BRANCH)
+		return CONDITION_ALWAYS;
+	if (opcode[0] == 0x0f)
+		return opcode[1] & 0xf;
+	return (opcode[0] & 0xf0) == 0x70 ? opcode[0] & 0xf : CONDITION_OTHER;
+}
+
 static void find_target(const cs_x86_op *operand, struct insn *insn)
 {
 	if (operand->type == X86_OP_IMM) {
@@ -256,6 +267,21 @@ static uint32_t registers_named(const cs_insn *decoded)
 	return registers & ~GPR_BIT(GPR_NONE);
 }
 
+static uint32_t registers_mentioned(const cs_insn *decoded)
+{
+	const cs_x86 *x86 = &decoded->detail->x86;
+	uint32_t registers = registers_named(decoded);
+
+	if (decoded->id == X86_INS_SYSCALL)
+		return UINT32_MAX;
+	for (const cs_x86_op *operand = x86->operands; operand < x86->operands + x86->op_count;
+	     operand++)
+		if (operand->type == X86_OP_MEM)
+			registers |= GPR_BIT(gpr_of(operand->mem.base)) |
+				     GPR_BIT(gpr_of(operand->mem.index));
+	return registers;
+}
+
 /* "lea 0(%rsp), %rsp", which Mono pads its code with. */
 static bool loads_itself(const cs_insn *decoded)
 {
@@ -339,6 +365,8 @@ bool disasm_read(struct disasm *disasm, uint64_t vaddr, struct insn *insn)
 		.source = GPR_NONE,
 	};
 	insn->probing = probing_of(decoded, insn);
+	insn->mentioned = registers_mentioned(decoded);
+	insn->condition = condition_of(decoded, insn->flow);
 	if (insn->flow == FLOW_NEXT)
 		find_effects(decoded, insn);
 	else if (insn->flow != FLOW_RETURN && insn->flow != FLOW_TRAP)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "objfile/objfile.h"
+#include "objfile/placement.h"
 
 /* Registers go by their number in machine code, as in struct placement. */
 enum {
@@ -63,7 +63,9 @@ struct insn {
 	enum flow flow;
 	enum via via;
 	uint64_t target;
+	uint8_t condition; /* of a jump, as in struct placement */
 
+	uint32_t mentioned; /* GPR_BIT()s of all that it may read or write, addresses included */
 	/* Where its effects are not known, @written is right about rsp and rbp alone. */
 	bool effects_known;
 	uint32_t written; /* GPR_BIT()s; without rsp if @sp_change tells what happens to it */

@@ -115,6 +115,16 @@ static bool choose(const struct request *request, struct disasm *disasm, const s
 	return found;
 }
 
+static bool ignores_arg(const struct request *request, const struct body *body)
+{
+	for (guint i = 0; i < body->exits->len; i++) {
+		if (g_array_index(body->exits, struct insn, i).flow != FLOW_RETURN)
+			return false;
+	}
+	return request->arg >= 0 && !body->doubt && !body->calls->len &&
+	       !(body->mentioned & GPR_BIT(argument_registers[request->arg]));
+}
+
 static const char *find_entry(const struct request *request, struct placement *placement)
 {
 	const char *fault = body_fault(request->file, request->function);
@@ -126,8 +136,6 @@ static const char *find_entry(const struct request *request, struct placement *p
 		return fault;
 	if (request->arg >= (int)G_N_ELEMENTS(argument_registers))
 		return "only the first six arguments are in registers";
-	if (request->arg >= 0 && body_is_go(request->file, request->function))
-		return "it is a Go function, whose arguments are not where C has them";
 
 	disasm = disasm_new(request->file);
 	body_scan(&body, request->file, disasm, request->function);
@@ -137,6 +145,7 @@ static const char *find_entry(const struct request *request, struct placement *p
 		fault = first.store == STORE_ATOMIC
 				? "it starts with an atomic write, which the kernel cannot probe"
 				: "it starts with an instruction that the kernel cannot probe safely";
+	placement->ignores_arg = ignores_arg(request, &body);
 	body_clear(&body);
 	disasm_free(disasm);
 	return fault;

@@ -7,6 +7,18 @@
 
 #include "objfile/objfile.h"
 
+/* Where a call or a jump leads. Neither is set if that is only known when it runs. */
+struct call_target {
+	const char *import; /* the symbol, for a call through the PLT or the GOT; else NULL */
+	uint64_t vaddr;	    /* of a direct callee; else 0 */
+};
+
+/* When a jump is taken: 0 to 15, as in its machine code, or one of these. */
+enum {
+	CONDITION_ALWAYS = 16,
+	CONDITION_OTHER,
+};
+
 struct placement {
 	uint64_t vaddr;
 	uint64_t file_off;
@@ -17,9 +29,11 @@ struct placement {
 	/* Every instruction that would do is one that the function can loop back to. */
 	bool repeats;
 	bool late; /* after the function's first atomic write; see placement_entry_or_late() */
+	bool ignores_arg; /* the function neither uses it nor passes it on */
 	/* Exits only: a jump into another function, which will do the returning. */
 	bool tail_call;
-	bool conditional; /* a tail call that may not be taken */
+	uint8_t condition; /* never CONDITION_OTHER */
+	struct call_target callee;
 };
 
 /*
@@ -39,16 +53,20 @@ int placement_entry_or_late(struct objfile *file, const struct symbol *function,
 
 /*
  * Every instruction by which the function leaves, its cold parts included, in a new array for
- * g_free(). With @follow_tails, tail calls within the file are followed to their own exits. Fails,
- * with the reason, unless all are certain to be found.
+ * g_free(). Fails, with the reason, unless all are certain to be found.
  */
-int placement_exits(struct objfile *file, const struct symbol *function, bool follow_tails,
-		    struct placement **exits, size_t *count, struct error *err);
+int placement_exits(struct objfile *file, const struct symbol *function, struct placement **exits,
+		    size_t *count, struct error *err);
 
-struct call_target {
-	const char *import; /* the symbol, for a call through the PLT or the GOT; else NULL */
-	uint64_t vaddr;	    /* of a direct callee; else 0 */
-};
+/* Whether a jump with @condition is taken when the processor has @cpu_flags. */
+bool placement_jump_taken(uint8_t condition, uint32_t cpu_flags);
+
+/*
+ * What the function calls, then what it jumps on to, in a new array for g_free(). False unless all
+ * are certain to be found, and it stays on one stack.
+ */
+bool placement_callees(struct objfile *file, const struct symbol *function,
+		       struct call_target **callees, size_t *count, size_t *tail_count);
 
 /* What the call instruction that ends at @return_vaddr calls, if that can be told. */
 bool placement_call_target(struct objfile *file, uint64_t return_vaddr, struct call_target *target);

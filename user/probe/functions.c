@@ -5,7 +5,7 @@
 
 #define ROW(name, op, family, flags, arg)                                                          \
 	{                                                                                          \
-		name, op, family, flags, arg, NULL                                                 \
+		name, op, family, flags, arg, NULL, 0                                              \
 	}
 
 /* C11 and C++ locks are built on these. */
@@ -46,6 +46,60 @@ const struct lock_function pthread_functions[] = {
 
 const size_t pthread_function_count = G_N_ELEMENTS(pthread_functions);
 
+const struct lock_function escape_functions[] = {
+	ROW("__cxa_begin_catch", OP_CATCH, FAMILY_NONE, 0, CONFIG_ARG_IMPLIED),
+	ROW("_Unwind_Resume", OP_CATCH, FAMILY_NONE, 0, CONFIG_ARG_IMPLIED),
+	ROW("siglongjmp", OP_LONGJMP, FAMILY_NONE, 0, 0),
+	ROW("__longjmp_chk", OP_LONGJMP, FAMILY_NONE, 0, 0),
+	ROW("swapcontext", OP_SWITCH, FAMILY_NONE, 0, CONFIG_ARG_IMPLIED),
+	ROW("setcontext", OP_SWITCH, FAMILY_NONE, 0, CONFIG_ARG_IMPLIED),
+	ROW("jump_fcontext", OP_SWITCH, FAMILY_NONE, 0, CONFIG_ARG_IMPLIED),
+};
+
+const size_t escape_function_count = G_N_ELEMENTS(escape_functions);
+
+static bool matches_any(const char *const *patterns, const char *name)
+{
+	while (*patterns && !g_pattern_match_simple(*patterns, name))
+		patterns++;
+	return *patterns;
+}
+
+/* None is a cancellation point, or calls back into the program. */
+bool is_plain_function(const char *name)
+{
+	static const char *const patterns[] = { "pthread_*_lock",
+						"pthread_*_trylock",
+						"pthread_*rdlock",
+						"pthread_*wrlock",
+						"pthread_self",
+						"sched_yield",
+						"syscall",
+						"gettid",
+						"clock_gettime",
+						"errno_location",
+						"tls_get_addr",
+						"stack_chk_fail",
+						"assert_fail",
+						"abort",
+						NULL };
+
+	return matches_any(patterns, name + strspn(name, "_"));
+}
+
+bool is_brief_function(const char *name)
+{
+	static const char *const patterns[] = { "pthread_*_unlock",
+						"pthread_cond_signal",
+						"pthread_cond_broadcast",
+						"sem_post",
+						"free",
+						"Zd?Pv*",
+						NULL };
+
+	return matches_any(patterns, name + strspn(name, "_"));
+}
+
 bool is_pthread_function(const char *name)
 {
 	name += strspn(name, "_");
@@ -56,8 +110,7 @@ bool is_pthread_function(const char *name)
 	return false;
 }
 
-struct lock_function custom_function(const struct config_function *custom, enum config_role role,
-				     const char *name)
+struct lock_function custom_function(const struct config_function *custom, enum config_role role)
 {
 	static const struct {
 		enum function_op op;
@@ -73,21 +126,21 @@ struct lock_function custom_function(const struct config_function *custom, enum 
 		[CONFIG_DESTROY] = { OP_DESTROY, 0 },
 	};
 
-	return (struct lock_function){ name,	      roles[role].op,
-				       FAMILY_CUSTOM, roles[role].flags,
-				       custom->arg,   custom };
+	return (struct lock_function){ .op = roles[role].op,
+				       .family = FAMILY_CUSTOM,
+				       .flags = roles[role].flags,
+				       .arg = custom->arg,
+				       .custom = custom };
 }
 
 bool is_libc_path(const char *path)
 {
-	static const char *const patterns[] = { "libc.so*",	  "libc-2.*",	 "libpthread.so*",
-						"libpthread-2.*", "libc.musl-*", "ld-musl-*" };
+	static const char *const patterns[] = {
+		"libc.so*",  "libc-2.*", "libpthread.so*", "libpthread-2.*", "libc.musl-*",
+		"ld-musl-*", NULL
+	};
 
-	for (size_t i = 0; i < G_N_ELEMENTS(patterns); i++) {
-		if (g_pattern_match_simple(patterns[i], basename(path)))
-			return true;
-	}
-	return false;
+	return matches_any(patterns, basename(path));
 }
 
 bool is_glibc(const struct objfile *file)

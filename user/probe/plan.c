@@ -1,57 +1,67 @@
+/*
+ * A function that ends in a tail call returns from the function that it jumped to, so that one's
+ * exits are probed too, in whichever file it is. They are hit by its other callers as well; a hit's
+ * frame address tells whose call it ends.
+ */
 #include "probe/plan.h"
 
-#include <errno.h>
 #include <string.h>
 
-#include "objfile/placement.h"
+#include "objfile/body.h"
+#include "probe/builtin.h"
+#include "probe/needs.h"
+
+#define MAX_TAIL_DEPTH 16
 
 struct planner {
 	struct planner_options options;
-	GPtrArray *functions; /* struct lock_function, by a cookie's index */
-	GHashTable *plans;    /* struct objfile -> struct plan */
-	GArray *wanted;	      /* struct wanted */
-	GStringChunk *names;
+	GPtrArray *sites;	   /* GBytes of a struct probe_site, by a cookie's index */
+	GHashTable *site_indexes;  /* by the same GBytes */
+	GHashTable *files;	   /* struct objfile -> struct planned_file */
+	GHashTable *imports;	   /* name -> struct tail_callee */
+	GPtrArray *wanted_imports; /* the names of those that are wanted */
 };
 
-/* A pattern of the config, and what a call means to the functions that it matches. */
-struct wanted {
-	const struct config_pattern *pattern;
-	struct lock_function function;
-	bool matched;
+struct planned_file {
+	struct objfile *file;
+	GPtrArray *plans;
+	GArray *choices;     /* for the next plan */
+	guint imports_done;  /* how many of the wanted imports it has been searched for */
+	GHashTable *callees; /* vaddr -> struct tail_callee */
+	GHashTable *exits;   /* the set of vaddrs that its plans so far probe as exits */
+};
+
+struct draft_point {
+	struct probe_site site;
+	struct probe_point point;
+};
+
+/* A plan in the making. */
+struct draft {
+	struct planner *planner;
+	struct planned_file *planned;
+	GPtrArray *points;    /* struct draft_point */
+	GHashTable *by_vaddr; /* the same */
 };
 
 static void plan_free(void *data)
 {
 	struct plan *plan = data;
 
-	objfile_unref(plan->file);
 	g_array_unref(plan->points);
 	g_free(plan);
 }
 
-static void want(struct planner *planner, const struct config_pattern *pattern,
-		 struct lock_function function)
+static void planned_file_free(void *data)
 {
-	struct wanted wanted = { pattern, function, false };
+	struct planned_file *planned = data;
 
-	if (pattern->glob)
-		g_array_append_val(planner->wanted, wanted);
-}
-
-static void want_config(struct planner *planner, const struct config *config)
-{
-	const struct lock_function checkpoint = { .op = OP_CHECKPOINT, .arg = CONFIG_ARG_IMPLIED };
-	const struct lock_function span = { .op = OP_SPAN, .arg = CONFIG_ARG_IMPLIED };
-
-	for (size_t i = 0; i < config->function_count; i++) {
-		for (int role = 0; role < CONFIG_ROLE_COUNT; role++)
-			want(planner, &config->functions[i].roles[role],
-			     custom_function(&config->functions[i], role, NULL));
-	}
-	for (size_t i = 0; i < config->assert_count; i++)
-		want(planner, &config->asserts[i].at, checkpoint);
-	for (size_t i = 0; i < config->span_count; i++)
-		want(planner, &config->spans[i], span);
+	g_ptr_array_unref(planned->plans);
+	g_array_unref(planned->choices);
+	g_hash_table_unref(planned->callees);
+	g_hash_table_unref(planned->exits);
+	objfile_unref(planned->file);
+	g_free(planned);
 }
 
 struct planner *planner_new(const struct planner_options *options)
@@ -59,12 +69,11 @@ struct planner *planner_new(const struct planner_options *options)
 	struct planner *planner = g_new0(struct planner, 1);
 
 	planner->options = *options;
-	planner->functions = g_ptr_array_new_with_free_func(g_free);
-	planner->plans = g_hash_table_new_full(NULL, NULL, NULL, plan_free);
-	planner->wanted = g_array_new(false, false, sizeof(struct wanted));
-	planner->names = g_string_chunk_new(1024);
-	if (options->config)
-		want_config(planner, options->config);
+	planner->sites = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+	planner->site_indexes = g_hash_table_new(g_bytes_hash, g_bytes_equal);
+	planner->files = g_hash_table_new_full(NULL, NULL, NULL, planned_file_free);
+	planner->imports = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+	planner->wanted_imports = g_ptr_array_new();
 	return planner;
 }
 
@@ -72,44 +81,20 @@ void planner_free(struct planner *planner)
 {
 	if (!planner)
 		return;
-	g_ptr_array_unref(planner->functions);
-	g_hash_table_unref(planner->plans);
-	g_array_unref(planner->wanted);
-	g_string_chunk_free(planner->names);
+	g_ptr_array_unref(planner->wanted_imports);
+	g_hash_table_unref(planner->imports);
+	g_hash_table_unref(planner->files);
+	g_hash_table_unref(planner->site_indexes);
+	g_ptr_array_unref(planner->sites);
 	g_free(planner);
 }
 
-const struct lock_function *planner_function(const struct planner *planner, uint32_t index)
+const struct probe_site *planner_site(const struct planner *planner, uint32_t index)
 {
-	return planner->functions->pdata[index];
+	return g_bytes_get_data(planner->sites->pdata[index], NULL);
 }
 
-bool planner_wants_debug_file(const struct planner *planner)
-{
-	return planner->wanted->len;
-}
-
-static gboolean function_equal(const void *left, const void *right)
-{
-	const struct lock_function *a = left, *b = right;
-
-	return a->name == b->name && a->op == b->op && a->flags == b->flags &&
-	       a->custom == b->custom;
-}
-
-static int function_index(struct planner *planner, const struct lock_function *function)
-{
-	guint index = planner->functions->len;
-
-	if (g_ptr_array_find_with_equal_func(planner->functions, function, function_equal, &index))
-		return index;
-	if (planner->functions->len == MAX_FUNCTIONS)
-		return -E2BIG;
-	g_ptr_array_add(planner->functions, g_memdup2(function, sizeof(*function)));
-	return planner->functions->len - 1;
-}
-
-static void G_GNUC_PRINTF(2, 3) refuse(struct planner *planner, const char *format, ...)
+static void G_GNUC_PRINTF(2, 3) refuse(const struct planner *planner, const char *format, ...)
 {
 	g_autofree char *sentence = NULL;
 	va_list args;
@@ -120,237 +105,307 @@ static void G_GNUC_PRINTF(2, 3) refuse(struct planner *planner, const char *form
 	planner->options.refuse(planner->options.context, sentence);
 }
 
-static bool may_fail(const struct lock_function *function)
+static struct planned_file *planned_file(struct planner *planner, struct objfile *file)
 {
-	return function->op == OP_ACQUIRE && function->flags & (FUNCTION_TRY | FUNCTION_TIMED);
-}
+	struct planned_file *planned = g_hash_table_lookup(planner->files, file);
 
-/* Whether the lock's memory says if the caller got it. Readers leave no trace there. */
-static bool has_owner_field(const struct lock_function *function)
-{
-	return function->flags & FUNCTION_GLIBC && function->family != FAMILY_SPIN &&
-	       !(function->flags & FUNCTION_SHARED);
-}
-
-static bool needs_exits(const struct lock_function *function)
-{
-	return function->op == OP_SPAN || function->family == FAMILY_CUSTOM ||
-	       (may_fail(function) && !has_owner_field(function));
-}
-
-static unsigned int entry_flags(const struct lock_function *function)
-{
-	unsigned int flags = function->op == OP_RELEASE ? 0 : PROBE_STACK;
-	bool locking = function->op == OP_ACQUIRE || function->op == OP_RELEASE;
-
-	if (function->op == OP_ACQUIRE)
-		flags |= PROBE_ACQUIRE;
-	if (function->op == OP_SPAN)
-		flags |= PROBE_FRAME;
-	if (may_fail(function) && has_owner_field(function))
-		flags |= PROBE_MAY_FAIL;
-	if (locking && (function->family == FAMILY_SPIN || function->family == FAMILY_CUSTOM))
-		flags |= PROBE_SPINS;
-	if (function->flags & FUNCTION_GLIBC && function->op != OP_INIT) {
-		if (function->family == FAMILY_MUTEX)
-			flags |= PROBE_MUTEX;
-		if (function->family == FAMILY_RWLOCK)
-			flags |= PROBE_RWLOCK;
-	}
-	return flags;
-}
-
-static void add_point(struct plan *plan, const struct lock_function *function, int index,
-		      const struct placement *at, unsigned int flags)
-{
-	struct probe_point point = {
-		.file_off = at->file_off,
-		.cookie.function = index,
-		.cookie.flags = flags | (at->emulated ? 0 : PROBE_STEPPED),
-		.cookie.cfa_offset = 8,
-		.lifetime = function->op == OP_INIT || function->op == OP_DESTROY,
+	if (planned)
+		return planned;
+	planned = g_new(struct planned_file, 1);
+	*planned = (struct planned_file){
+		.file = objfile_ref(file),
+		.plans = g_ptr_array_new_with_free_func(plan_free),
+		.choices = g_array_new(false, false, sizeof(struct choice)),
+		.callees = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+		.exits = g_hash_table_new(NULL, NULL),
 	};
-
-	if (!(flags & PROBE_EXIT)) {
-		point.cookie.arg_reg = at->arg_reg;
-		point.cookie.cfa_offset = at->rule.cfa_offset;
-		point.cookie.bp_depth = -at->rule.bp_offset;
-	}
-	g_array_append_val(plan->points, point);
+	g_hash_table_insert(planner->files, file, planned);
+	builtin_find_locks(file, planned->choices);
+	if (planner->options.config)
+		builtin_find_escapes(file, planner->options.config, planned->choices);
+	return planned;
 }
 
-static int place_entry(struct plan *plan, const struct symbol *symbol,
-		       const struct lock_function *function, struct placement *entry,
-		       struct error *err)
+int planner_check(struct objfile *file, const struct choice *choice, unsigned int *flags,
+		  struct error *err)
 {
-	int ret = (function->op == OP_ACQUIRE ? placement_entry_or_late : placement_entry)(
-		plan->file, symbol, function->arg, entry, err);
+	struct needs needs;
+	int ret = needs_find(file, choice, &needs, err);
 
-	if (!ret &&
-	    (entry->rule.cfa_offset > MAX_CFA_OFFSET || -entry->rule.bp_offset > MAX_BP_DEPTH))
-		return error_set(err, E2BIG, "its frame is too large");
+	*flags = needs.function.flags;
+	g_free(needs.exits);
 	return ret;
 }
 
-static void plan_function(struct planner *planner, struct plan *plan, const struct symbol *symbol,
-			  struct lock_function function)
+void planner_choose(struct planner *planner, struct objfile *file, const struct choice *choice)
 {
+	g_array_append_vals(planned_file(planner, file)->choices, choice, 1);
+}
+
+static struct draft_point *point_at(struct draft *draft, const struct placement *at)
+{
+	struct draft_point *point =
+		g_hash_table_lookup(draft->by_vaddr, GSIZE_TO_POINTER(at->vaddr));
+
+	if (point)
+		return point;
+	point = g_new0(struct draft_point, 1);
+	point->point.file_off = at->file_off;
+	point->point.cookie.flags = PROBE_EXIT | (at->emulated ? 0 : PROBE_STEPPED);
+	point->point.cookie.arg_reg = ARG_REG_AX;
+	point->point.cookie.cfa_offset = 8;
+	g_ptr_array_add(draft->points, point);
+	g_hash_table_insert(draft->by_vaddr, GSIZE_TO_POINTER(at->vaddr), point);
+	return point;
+}
+
+static void add_entry(struct draft *draft, const struct needs *needs)
+{
+	const struct placement *at = &needs->entry;
+	struct draft_point *point = point_at(draft, at);
+	union probe_cookie *cookie = &point->point.cookie;
+	uint64_t lock_vaddr = needs->function.lock_vaddr;
+
+	point->site.function = needs->function;
+	point->site.flags |= SITE_ENTRY;
+	point->site.lock_offset = lock_vaddr ? lock_vaddr - at->vaddr : 0;
+	cookie->flags = (cookie->flags & PROBE_STEPPED) | needs->entry_flags;
+	cookie->arg_reg = lock_vaddr ? ARG_REG_IP : at->arg_reg;
+	cookie->cfa_offset = at->rule.cfa_offset;
+	cookie->bp_depth = -at->rule.bp_offset;
+}
+
+static struct draft_point *add_exit(struct draft *draft, const struct placement *at,
+				    const struct tail_callee *callee)
+{
+	struct draft_point *point = point_at(draft, at);
+
+	point->site.flags |= at->tail_call ? SITE_TAIL_CALL : SITE_RETURN;
+	point->site.condition = at->condition;
+	point->site.callee = callee ?: point->site.callee;
+	g_hash_table_add(draft->planned->exits, GSIZE_TO_POINTER(at->vaddr));
+	return point;
+}
+
+static struct tail_callee *callee_in(GHashTable *callees, const void *key)
+{
+	if (!g_hash_table_contains(callees, key))
+		g_hash_table_insert(callees, (void *)key, g_new0(struct tail_callee, 1));
+	return g_hash_table_lookup(callees, key);
+}
+
+static const struct tail_callee *follow(struct draft *draft, const struct call_target *target,
+					int depth);
+
+/* Probes the exits of a function that a tail call leads to. */
+static const struct tail_callee *follow_into(struct draft *draft, const struct symbol *function,
+					     int depth)
+{
+	struct planned_file *planned = draft->planned;
+	struct tail_callee *callee = callee_in(planned->callees, GSIZE_TO_POINTER(function->vaddr));
 	g_autofree struct placement *exits = NULL;
-	struct placement entry;
-	size_t exit_count = 0;
-	struct error err;
-	int index;
-
-	if (place_entry(plan, symbol, &function, &entry, &err)) {
-		refuse(planner, "%s is not probed: %s", function.name, err.message);
-		return;
-	}
-	if (needs_exits(&function)) {
-		if (!placement_exits(plan->file, symbol, function.op != OP_SPAN, &exits,
-				     &exit_count, &err)) {
-			function.flags |= FUNCTION_EXITS;
-		} else if (function.op == OP_SPAN) {
-			refuse(planner, "%s is not probed: %s", function.name, err.message);
-			return;
-		} else if (may_fail(&function)) {
-			refuse(planner, "whether %s succeeds is not seen: %s", function.name,
-			       err.message);
-			function.flags |= FUNCTION_BLIND;
-		}
-	}
-
-	index = function_index(planner, &function);
-	if (index < 0) {
-		refuse(planner,
-		       "only the first %d functions are probed; narrow the config's patterns",
-		       MAX_FUNCTIONS);
-		return;
-	}
-	add_point(plan, &function, index, &entry,
-		  entry_flags(&function) | (entry.repeats ? PROBE_REPEATS : 0));
-	for (size_t i = 0; i < exit_count; i++) {
-		if (!exits[i].conditional)
-			add_point(plan, &function, index, &exits[i],
-				  PROBE_EXIT | (exits[i].tail_call ? PROBE_TAIL : 0));
-	}
-}
-
-/* Of two versions of a symbol, the small one is a shim that goes on into the other. */
-static GHashTable *pthread_symbols(struct objfile *file)
-{
-	GHashTable *by_name = g_hash_table_new(g_str_hash, g_str_equal);
 	size_t count;
-	const struct symbol *symbols = objfile_functions(file, &count);
 
+	if (callee->wanted)
+		return callee;
+	callee->wanted = true;
+	if (placement_exits(planned->file, function, &exits, &count, NULL))
+		return callee;
+	callee->followed = true;
 	for (size_t i = 0; i < count; i++) {
-		const char *name = symbols[i].name + strspn(symbols[i].name, "_");
-		const struct symbol *other;
+		const struct tail_callee *next = follow(draft, &exits[i].callee, depth + 1);
 
-		if (!g_str_has_prefix(name, "pthread_"))
-			continue;
-		other = g_hash_table_lookup(by_name, name);
-		if (!other || other->size < symbols[i].size)
-			g_hash_table_insert(by_name, (char *)name, (void *)&symbols[i]);
+		if (!(next && next->followed) &&
+		    !g_hash_table_contains(planned->exits, GSIZE_TO_POINTER(exits[i].vaddr)))
+			add_exit(draft, &exits[i], next);
 	}
-	return by_name;
+	return callee;
 }
 
-static bool same_code(const struct symbol *a, const struct symbol *b)
+/* NULL if the jump has to stand as the exit. An import is followed once its file is planned. */
+static const struct tail_callee *follow(struct draft *draft, const struct call_target *target,
+					int depth)
 {
-	return a && b && a->vaddr == b->vaddr;
-}
+	struct planner *planner = draft->planner;
+	struct tail_callee *import;
+	struct symbol function;
 
-/*
- * Only the file that implements the locks is probed, or each call would be seen twice: sanitizers
- * wrap these functions, and before glibc 2.34 libc has stubs for some that lead into libpthread.
- */
-static void plan_pthread(struct planner *planner, struct plan *plan)
-{
-	bool is_static = !objfile_soname(plan->file) &&
-			 !objfile_has_section(plan->file, ".interp") &&
-			 !objfile_has_section(plan->file, ".gnu.version_r");
-	g_autoptr(GHashTable) symbols = NULL;
-	const struct symbol *spin_unlock, *spin_init;
-
-	if (!is_static && !is_libc_path(objfile_soname(plan->file) ?: objfile_path(plan->file)))
-		return;
-	symbols = pthread_symbols(plan->file);
-	if (!is_static && !g_hash_table_contains(symbols, "pthread_mutex_trylock"))
-		return;
-	spin_unlock = g_hash_table_lookup(symbols, "pthread_spin_unlock");
-	spin_init = g_hash_table_lookup(symbols, "pthread_spin_init");
-
-	for (size_t i = 0; i < pthread_function_count; i++) {
-		struct lock_function function = pthread_functions[i];
-		const struct symbol *symbol = g_hash_table_lookup(symbols, function.name);
-
-		if (!symbol)
-			continue;
-		if (same_code(symbol, spin_unlock) && same_code(symbol, spin_init)) {
-			if (function.op == OP_INIT)
-				continue;
-			function.flags |= FUNCTION_ALSO_INIT;
-		}
-		if (is_glibc(plan->file))
-			function.flags |= FUNCTION_GLIBC;
-		plan_function(planner, plan, symbol, function);
-	}
-}
-
-static void plan_config(struct planner *planner, struct plan *plan, struct objfile *symbols_from)
-{
-	g_autoptr(GHashTable) done = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	size_t count;
-	const struct symbol *symbols = objfile_functions(symbols_from, &count);
-
-	for (size_t i = 0; i < count; i++) {
-		g_autofree char *name = planner->options.demangle(symbols[i].name);
-
-		/* A cold part is entered by a jump from its function, which is probed itself. */
-		if (strstr(symbols[i].name, ".cold"))
-			continue;
-		for (guint w = 0; w < planner->wanted->len; w++) {
-			struct wanted *wanted = &g_array_index(planner->wanted, struct wanted, w);
-			struct lock_function function = wanted->function;
-
-			if (!config_pattern_matches(wanted->pattern, name))
-				continue;
-			wanted->matched = true;
-			function.name = g_string_chunk_insert_const(planner->names, name);
-			if (g_hash_table_add(
-				    done, g_strdup_printf("%lx %d", symbols[i].vaddr, function.op)))
-				plan_function(planner, plan, &symbols[i], function);
-		}
-	}
-}
-
-const struct plan *planner_plan(struct planner *planner, struct objfile *file,
-				struct objfile *debug_file)
-{
-	struct plan *plan = g_hash_table_lookup(planner->plans, file);
-
-	if (objfile_fd(file) < 0)
+	if (depth == MAX_TAIL_DEPTH)
 		return NULL;
-	if (!plan) {
-		plan = g_new(struct plan, 1);
-		plan->file = objfile_ref(file);
-		plan->points = g_array_new(false, false, sizeof(struct probe_point));
-		g_hash_table_insert(planner->plans, file, plan);
-		plan_pthread(planner, plan);
-		if (planner->wanted->len)
-			plan_config(planner, plan, debug_file ?: file);
-	}
-	return plan->points->len ? plan : NULL;
+	if (target->vaddr)
+		return body_find(draft->planned->file, target->vaddr, &function) &&
+				       !is_brief_function(function.name)
+			       ? follow_into(draft, &function, depth)
+			       : NULL;
+	if (!target->import || is_brief_function(target->import))
+		return NULL;
+	import = callee_in(planner->imports, target->import);
+	if (!import->wanted)
+		g_ptr_array_add(planner->wanted_imports, (void *)target->import);
+	import->wanted = true;
+	return import;
 }
 
-void planner_report_unmatched(struct planner *planner)
+static void follow_imports(struct draft *draft)
 {
-	for (guint i = 0; i < planner->wanted->len; i++) {
-		const struct wanted *wanted = &g_array_index(planner->wanted, struct wanted, i);
+	const struct planner *planner = draft->planner;
+	struct planned_file *planned = draft->planned;
+	size_t count;
 
-		if (!wanted->matched)
-			refuse(planner, "%s:%d: no function matches \"%s\"",
-			       planner->options.config->path, wanted->pattern->line,
-			       wanted->pattern->glob);
+	while (planned->imports_done < planner->wanted_imports->len) {
+		const char *name = planner->wanted_imports->pdata[planned->imports_done++];
+		const struct symbol *symbols = objfile_functions(planned->file, &count);
+
+		for (size_t i = 0; i < count; i++) {
+			if (!strcmp(symbols[i].name, name) &&
+			    follow_into(draft, &symbols[i], 0)->followed)
+				callee_in(planner->imports, name)->followed = true;
+		}
 	}
+}
+
+/* An acquire that jumps to pthread_mutex_lock() has as good as returned. */
+static bool is_worth_following(const struct lock_function *function, const struct placement *exit)
+{
+	return function->flags & FUNCTION_SPAN || function_may_fail(function) ||
+	       !exit->callee.import || !is_plain_function(exit->callee.import);
+}
+
+static void add_function(struct draft *draft, const struct choice *choice)
+{
+	const struct lock_function *function = &choice->function;
+	bool jumps_blindly = false;
+	struct needs needs;
+	struct error err;
+
+	if (needs_find(draft->planned->file, choice, &needs, &err)) {
+		refuse(draft->planner, "%s", err.message);
+		return;
+	}
+	add_entry(draft, &needs);
+	for (size_t i = 0; i < needs.exit_count; i++) {
+		const struct placement *exit = &needs.exits[i];
+		const struct tail_callee *callee =
+			is_worth_following(function, exit) ? follow(draft, &exit->callee, 0) : NULL;
+
+		add_exit(draft, exit, callee)->site.function = needs.function;
+		jumps_blindly |= exit->tail_call && !exit->callee.import && !exit->callee.vaddr;
+	}
+	g_free(needs.exits);
+
+	if (jumps_blindly && function->flags & FUNCTION_SPAN)
+		refuse(draft->planner,
+		       "%s can end by jumping through a pointer; the time after that is not counted",
+		       function->name);
+	if (function_may_fail(function) && !(needs.entry_flags & PROBE_MAY_FAIL) &&
+	    (jumps_blindly || !(needs.function.flags & FUNCTION_EXITS)))
+		refuse(draft->planner, "whether %s succeeds cannot always be seen", function->name);
+}
+
+/* A config's own lock outranks what lockbpf would have made of the function. */
+static void merge_into(struct lock_function *into, const struct lock_function *other)
+{
+	unsigned int extras = (into->flags | other->flags) & (FUNCTION_SPAN | FUNCTION_CHECKPOINT);
+	const char *name = other->flags & extras ? other->name : into->name;
+
+	if (other->custom || into->op == OP_NONE)
+		*into = *other;
+	into->flags |= extras;
+	into->name = name;
+}
+
+static void add_choices(struct draft *draft, GArray *choices)
+{
+	g_autoptr(GHashTable) by_vaddr = g_hash_table_new(NULL, NULL);
+	g_autoptr(GPtrArray) distinct = g_ptr_array_new();
+
+	for (guint i = 0; i < choices->len; i++) {
+		struct choice *choice = &g_array_index(choices, struct choice, i);
+		void *key = GSIZE_TO_POINTER(choice->symbol.vaddr);
+		struct choice *first = g_hash_table_lookup(by_vaddr, key);
+
+		if (first) {
+			merge_into(&first->function, &choice->function);
+			continue;
+		}
+		g_hash_table_insert(by_vaddr, key, choice);
+		g_ptr_array_add(distinct, choice);
+	}
+	for (guint i = 0; i < distinct->len; i++)
+		add_function(draft, distinct->pdata[i]);
+	g_array_set_size(choices, 0);
+}
+
+/* Equal sites share an index, so that the governor counts every copy of a function together. */
+static guint site_index(struct planner *planner, const struct probe_site *site)
+{
+	g_autoptr(GBytes) bytes = g_bytes_new(site, sizeof(*site));
+	void *index;
+
+	if (!g_hash_table_lookup_extended(planner->site_indexes, bytes, NULL, &index)) {
+		index = GUINT_TO_POINTER(planner->sites->len);
+		g_ptr_array_add(planner->sites, g_bytes_ref(bytes));
+		g_hash_table_insert(planner->site_indexes, bytes, index);
+	}
+	return GPOINTER_TO_UINT(index);
+}
+
+/* All of a draft or none: a function without its exits, or half a lock, would mislead. */
+static void finish(const struct draft *draft)
+{
+	struct planner *planner = draft->planner;
+	g_autoptr(GArray) points = g_array_new(false, false, sizeof(struct probe_point));
+	struct plan plan = { draft->planned->file, points };
+
+	for (guint i = 0; i < draft->points->len; i++) {
+		struct draft_point *point = draft->points->pdata[i];
+		enum function_op op = point->site.function.op;
+		guint index = site_index(planner, &point->site);
+
+		if (index >= MAX_FUNCTIONS) {
+			refuse(planner,
+			       "%s is not probed: there is room for %d entries and exits; narrow the config's patterns",
+			       objfile_path(plan.file), MAX_FUNCTIONS);
+			return;
+		}
+		point->point.cookie.function = index;
+		point->point.lifetime = op == OP_INIT || op == OP_DESTROY;
+		g_array_append_val(points, point->point);
+	}
+	if (!points->len)
+		return;
+	g_array_ref(points);
+	g_ptr_array_add(draft->planned->plans, g_memdup2(&plan, sizeof(plan)));
+}
+
+static void plan_file(struct planner *planner, struct planned_file *planned)
+{
+	g_autoptr(GPtrArray) points = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GHashTable) by_vaddr = g_hash_table_new(NULL, NULL);
+	struct draft draft = { planner, planned, points, by_vaddr };
+
+	add_choices(&draft, planned->choices);
+	follow_imports(&draft);
+	finish(&draft);
+}
+
+GPtrArray *planner_plans(struct planner *planner, const GPtrArray *files)
+{
+	GPtrArray *plans = g_ptr_array_new();
+	guint imports;
+
+	do {
+		imports = planner->wanted_imports->len;
+		g_ptr_array_set_size(plans, 0);
+		for (guint i = 0; i < files->len; i++) {
+			struct planned_file *planned;
+
+			if (objfile_fd(files->pdata[i]) < 0)
+				continue;
+			planned = planned_file(planner, files->pdata[i]);
+			plan_file(planner, planned);
+			g_ptr_array_extend(plans, planned->plans, NULL, NULL);
+		}
+	} while (imports < planner->wanted_imports->len);
+	return plans;
 }

@@ -148,7 +148,7 @@ static bool type_needs_name(enum event_type type)
 {
 	return type == EVENT_PROCESS_START || type == EVENT_THREAD_START ||
 	       type == EVENT_THREAD_NAME || type == EVENT_CHECKPOINT || type == EVENT_SPAN_ENTER ||
-	       type == EVENT_SPAN_EXIT || type == EVENT_NOTE;
+	       type == EVENT_NOTE;
 }
 
 static void add_shape(struct chunk_decoder *decoder)

@@ -63,7 +63,10 @@ enum event_type {
 	EVENT_ASSERT, /* value: enum assertion, made by the target itself */
 	/* name (the function), stack: entry to a function that the config has assertions for. */
 	EVENT_CHECKPOINT,
-	/* name (the function), value (its frame's address: deeper calls have lower ones), stack. */
+	/*
+	 * name (the function), value (its frame's address: deeper calls have lower ones), stack.
+	 * An EXIT with no name says that every frame at or below value has been unwound.
+	 */
 	EVENT_SPAN_ENTER,
 	EVENT_SPAN_EXIT,
 
@@ -123,6 +126,11 @@ enum event_flag {
 	EVENT_DYING = 1 << 16,
 	EVENT_FROM_START = 1 << 17,
 	EVENT_UNWATCHED = 1 << 18,
+	/* RELEASE and CHECKPOINT: the thread may hold a lock that it is not known to. */
+	EVENT_PARTIAL = 1 << 19,
+	/* A span's event from inside a lock function, which shows nothing of that call's outcome.
+	 */
+	EVENT_MID_CALL = 1 << 20,
 };
 
 enum lock_kind {

@@ -11,10 +11,10 @@
 
 /* By bit of enum event_flag. */
 static const char *const flag_names[] = {
-	"shared",      "try",	    "timed",	  "recursive", "prefer-writer",
-	"static",      "no-effect", "maybe-init", "robust",    "owner-dead",
-	"interrupted", "preempted", "after-gap",  "existing",  "exec",
-	"forked",      "dying",	    "from-start", "unwatched",
+	"shared",    "try",	   "timed",    "recursive",  "prefer-writer", "static",
+	"no-effect", "maybe-init", "robust",   "owner-dead", "interrupted",   "preempted",
+	"after-gap", "existing",   "exec",     "forked",     "dying",	      "from-start",
+	"unwatched", "partial",	   "mid-call",
 };
 
 /* Starts a line that gives the class of the lines after it. No safe text has it. */

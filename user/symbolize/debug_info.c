@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "symbolize/die.h"
+#include "symbolize/inlining.h"
 #include "symbolize/range_index.h"
 #include "symbolize/unit.h"
 
@@ -18,6 +19,8 @@
 #define MAX_CACHED_UNITS 256
 #define MAX_ARANGES_BYTES (32 << 20)
 #define MAX_UNITS_PER_ADDRESS 8
+/* Of units that are searched for inlined code with no sign that they have any: a short delay. */
+#define MAX_SEARCHED_BYTES (8 << 20)
 #define SCAN_BYTES (1 << 20)
 
 struct debug_info {
@@ -323,4 +326,57 @@ void source_variable_clear(struct source_variable *variable)
 	g_clear_pointer(&variable->name, g_free);
 	g_clear_pointer(&variable->members, g_free);
 	g_clear_pointer(&variable->unit, g_free);
+}
+
+static void search_unit(struct debug_info *info, Dwarf_Off offset, const struct use_search *search)
+{
+	Dwarf_Die root;
+
+	if (die_at(info, offset, &root))
+		inlining_search_unit(&root, search);
+}
+
+void debug_info_find_uses(struct debug_info *info, const struct use_search *search)
+{
+	g_autoptr(GHashTable) searched = g_hash_table_new(NULL, NULL);
+	size_t header_size;
+
+	if (!begin_lookup(info))
+		return;
+	for (size_t i = 0; i < search->vaddr_count; i++) {
+		const struct range *range = range_index_next(info->code, search->vaddrs[i], NULL);
+
+		if (range && g_hash_table_add(searched, GSIZE_TO_POINTER(range->offset)))
+			search_unit(info, range->offset, search);
+	}
+	for (Dwarf_Off start = 0, end; start < MAX_SEARCHED_BYTES &&
+				       !dwarf_nextcu(debug_image_dwarf(info->image), start, &end,
+						     &header_size, NULL, NULL, NULL) &&
+				       end > start;
+	     start = end) {
+		if (!g_hash_table_contains(searched, GSIZE_TO_POINTER(start + header_size)))
+			search_unit(info, start + header_size, search);
+	}
+	debug_image_forget(info->image);
+	end_lookup(info);
+}
+
+struct source_parameter debug_info_parameter(struct debug_info *info, uint64_t vaddr, int position)
+{
+	const struct source_parameter unknown = { .position = -1 };
+	struct source_parameter parameter = unknown;
+	Dwarf_Die die;
+
+	if (!begin_lookup(info))
+		return unknown;
+
+	const struct range *range = range_index_next(info->code, vaddr, NULL);
+	const struct unit *unit = range ? unit_at(info, range->offset) : NULL;
+	const struct range *function = unit ? range_index_next(unit->functions, vaddr, NULL) : NULL;
+	if (function && die_at(info, function->offset, &die))
+		parameter = inlining_parameter(&die, position);
+	if (end_lookup(info))
+		return parameter;
+	g_free(parameter.members);
+	return unknown;
 }

@@ -6,6 +6,7 @@
 #include "objfile/objfile.h"
 #include "symbolize/debug_image.h"
 #include "symbolize/member.h"
+#include "symbolize/symbolizer.h"
 
 struct debug_info;
 
@@ -36,3 +37,7 @@ GArray *debug_info_frames(struct debug_info *info, uint64_t vaddr);
 struct source_variable debug_info_variable(struct debug_info *info, uint64_t vaddr,
 					   uint64_t offset);
 void source_variable_clear(struct source_variable *variable);
+
+/* As symbolizer_find_uses() and symbolizer_parameter(). @info may be NULL. */
+void debug_info_find_uses(struct debug_info *info, const struct use_search *search);
+struct source_parameter debug_info_parameter(struct debug_info *info, uint64_t vaddr, int position);

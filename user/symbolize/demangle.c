@@ -102,7 +102,7 @@ bool is_mangled(const char *symbol)
 	return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
 }
 
-char *demangle(const char *symbol)
+static char *demangle_with(const char *symbol, int options)
 {
 	if (strnlen(symbol, MAX_SYMBOL_LENGTH) == MAX_SYMBOL_LENGTH)
 		return g_strndup(symbol, MAX_SYMBOL_LENGTH);
@@ -122,8 +122,18 @@ char *demangle(const char *symbol)
 	 */
 	g_autoptr(GString) name = g_string_new(NULL);
 	if (!run(rust_demangle_callback, DMGL_NO_OPTS, plain, name) &&
-	    !run(cplus_demangle_v3_callback, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, plain, name))
+	    !run(cplus_demangle_v3_callback, options | DMGL_NO_RECURSE_LIMIT, plain, name))
 		return g_steal_pointer(&plain);
 	drop_abi_tags(name);
 	return without_scope_parameters(name->str);
+}
+
+char *demangle(const char *symbol)
+{
+	return demangle_with(symbol, DMGL_ANSI);
+}
+
+char *demangle_signature(const char *symbol)
+{
+	return demangle_with(symbol, DMGL_ANSI | DMGL_PARAMS);
 }

@@ -11,3 +11,5 @@ bool is_mangled(const char *symbol);
  * such as ".cold". Any other symbol is returned as it is. Free the result with g_free().
  */
 char *demangle(const char *symbol);
+/* The same, with the parameter list that tells C++ overloads apart. */
+char *demangle_signature(const char *symbol);

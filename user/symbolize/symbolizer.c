@@ -254,3 +254,20 @@ struct objfile *symbolizer_debug_file(struct symbolizer *symbolizer, struct objf
 {
 	return loaded_entry_of(symbolizer, file)->debug_file;
 }
+
+bool symbolizer_has_dwarf(struct symbolizer *symbolizer, struct objfile *file)
+{
+	return loaded_entry_of(symbolizer, file)->info;
+}
+
+void symbolizer_find_uses(struct symbolizer *symbolizer, struct objfile *file,
+			  const struct use_search *search)
+{
+	debug_info_find_uses(loaded_entry_of(symbolizer, file)->info, search);
+}
+
+struct source_parameter symbolizer_parameter(struct symbolizer *symbolizer, struct objfile *file,
+					     uint64_t vaddr, int position)
+{
+	return debug_info_parameter(loaded_entry_of(symbolizer, file)->info, vaddr, position);
+}

@@ -43,6 +43,35 @@ const char *symbolizer_variable(struct symbolizer *symbolizer, struct objfile *f
 /* The separate debug file, whose symbols a stripped @file lacks; NULL if there is none. */
 struct objfile *symbolizer_debug_file(struct symbolizer *symbolizer, struct objfile *file);
 
+bool symbolizer_has_dwarf(struct symbolizer *symbolizer, struct objfile *file);
+
+struct use_search {
+	/* The units that have this code are searched whatever their size; the rest up to a limit.
+	 */
+	const uint64_t *vaddrs;
+	size_t vaddr_count;
+	void *context;
+	bool (*is_wanted)(void *context, const char *function);
+	/* @host calls @function, or has a copy of it. The names do not outlast the call. */
+	void (*found)(void *context, const char *function, const char *host, bool inlined);
+};
+
+/* Finds in the DWARF of @file, if it has any, where some functions are used. */
+void symbolizer_find_uses(struct symbolizer *symbolizer, struct objfile *file,
+			  const struct use_search *search);
+
+/* What the DWARF says of a pointer that a function takes. */
+struct source_parameter {
+	bool may_have_moved; /* the compiler has changed the function's parameters */
+	int position;	     /* among the argument registers, if it stays in one; else -1 */
+	uint64_t vaddr;	     /* its value, if that is a constant; else 0 */
+	char *members; /* the path to a lock at the start of what it points to; NULL if unknown */
+};
+
+/* Parameter number @position of the function at @vaddr. Free its members with g_free(). */
+struct source_parameter symbolizer_parameter(struct symbolizer *symbolizer, struct objfile *file,
+					     uint64_t vaddr, int position);
+
 /* The names that a JIT gives its code in /tmp/perf-PID.map, which grows as the process runs. */
 struct perf_map;
 

@@ -133,7 +133,7 @@ static size_t exercise(struct objfile *file)
 		objfile_variable_at(file, functions[i].vaddr);
 		objfile_unwind_rule(file, functions[i].vaddr + 5);
 		placement_call_target(file, functions[i].vaddr + 11, &target);
-		if (!placement_exits(file, &functions[i], true, &exits, &exit_count, NULL))
+		if (!placement_exits(file, &functions[i], &exits, &exit_count, NULL))
 			g_free(exits);
 		if (placement_entry(file, &functions[i], 0, &entry, NULL))
 			continue;

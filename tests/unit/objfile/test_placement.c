@@ -103,7 +103,7 @@ static void check_exits(struct objfile *marked, struct objfile *file, const char
 	struct error err;
 	size_t count;
 
-	if (placement_exits(file, function_named(file, name), false, &exits, &count, &err))
+	if (placement_exits(file, function_named(file, name), &exits, &count, &err))
 		fail_msg("%s", err.message);
 	assert_int_equal(count, wanted);
 	for (size_t i = 0; i < count; i++) {
@@ -111,7 +111,8 @@ static void check_exits(struct objfile *marked, struct objfile *file, const char
 
 		assert_int_equal(exits[i].vaddr, mark_named(marked, mark));
 		assert_int_equal(exits[i].tail_call, !strcmp(name, "with_tails"));
-		assert_int_equal(exits[i].conditional, !strcmp(mark, "with_tails.exit0"));
+		assert_int_equal(exits[i].condition != CONDITION_ALWAYS,
+				 !strcmp(mark, "with_tails.exit0"));
 	}
 }
 
@@ -128,19 +129,49 @@ static void test_exits(void **state)
 	objfile_unref(stripped);
 }
 
-static void test_followed_tails(void **state)
+static void test_tail_calls(void **state)
 {
-	static const char *const marks[] = { "with_cold.exit0", "with_cold.exit1",
-					     "with_tails.exit1", "with_tails.exit2" };
+	const struct symbol *function = function_named(*state, "with_tails");
+	g_autofree struct call_target *callees = NULL;
 	g_autofree struct placement *exits = NULL;
-	size_t count;
+	size_t count, tail_count;
 
-	assert_int_equal(placement_exits(*state, function_named(*state, "with_tails"), true, &exits,
-					 &count, NULL),
-			 0);
-	assert_int_equal(count, G_N_ELEMENTS(marks));
-	for (size_t i = 0; i < G_N_ELEMENTS(marks); i++)
-		assert_int_equal(exits[i].vaddr, mark_named(*state, marks[i]));
+	assert_int_equal(placement_exits(*state, function, &exits, &count, NULL), 0);
+	assert_int_equal(exits[0].callee.vaddr, function_named(*state, "with_cold")->vaddr);
+	assert_string_equal(exits[1].callee.import, "imported");
+	assert_false(exits[2].callee.import || exits[2].callee.vaddr);
+
+	assert_true(placement_callees(*state, function, &callees, &count, &tail_count));
+	assert_int_equal(count, 3);
+	assert_int_equal(tail_count, 3);
+}
+
+#define CHECK_CONDITION(number, suffix, flags)                                                     \
+	do {                                                                                       \
+		bool taken;                                                                        \
+                                                                                                   \
+		__asm__("lea -128(%%rsp), %%rsp; push %1; popf; lea 128(%%rsp), %%rsp"             \
+			: "=@cc" suffix(taken)                                                     \
+			: "r"(flags));                                                             \
+		assert_int_equal(placement_jump_taken(number, flags), taken);                      \
+		assert_int_equal(placement_jump_taken((number) + 1, flags), !taken);               \
+	} while (0)
+
+/* The processor is the reference, for every combination of the arithmetic flags. */
+static void test_conditions(void **state G_GNUC_UNUSED)
+{
+	for (uint64_t flags = 0; flags < 0x1000; flags++) {
+		if (flags & ~UINT64_C(0x8d5))
+			continue;
+		CHECK_CONDITION(0, "o", flags);
+		CHECK_CONDITION(2, "b", flags);
+		CHECK_CONDITION(4, "e", flags);
+		CHECK_CONDITION(6, "be", flags);
+		CHECK_CONDITION(8, "s", flags);
+		CHECK_CONDITION(10, "p", flags);
+		CHECK_CONDITION(12, "l", flags);
+		CHECK_CONDITION(14, "le", flags);
+	}
 }
 
 static void test_refused_exits(void **state)
@@ -158,8 +189,7 @@ static void test_refused_exits(void **state)
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
 		const struct symbol *function = function_named(*state, cases[i][0]);
 
-		assert_int_equal(placement_exits(*state, function, true, &exits, &count, &err),
-				 -ENOTSUP);
+		assert_int_equal(placement_exits(*state, function, &exits, &count, &err), -ENOTSUP);
 		check_reason(&err, cases[i][0], cases[i][1]);
 	}
 }
@@ -172,7 +202,7 @@ static void test_go_functions_are_refused(void **state)
 	struct error err;
 	size_t count;
 
-	assert_int_equal(placement_exits(file, function, true, &exits, &count, &err), -ENOTSUP);
+	assert_int_equal(placement_exits(file, function, &exits, &count, &err), -ENOTSUP);
 	check_reason(&err, function->name, "Go function");
 	assert_int_equal(placement_entry(file, function, 0, &entry, &err), -ENOTSUP);
 	check_reason(&err, function->name, "Go function");
@@ -233,7 +263,7 @@ static bool check_library_exits(struct objfile *file, GHashTable *insns,
 	g_autofree struct placement *exits = NULL;
 	size_t count, returns = 0;
 
-	if (placement_exits(file, function, false, &exits, &count, NULL))
+	if (placement_exits(file, function, &exits, &count, NULL))
 		return false;
 	for (size_t i = 0; i < count; i++) {
 		const char *text = text_at(insns, exits[i].vaddr);
@@ -292,7 +322,8 @@ int main(void)
 		cmocka_unit_test(test_late_entry),
 		cmocka_unit_test(test_refused_entries),
 		cmocka_unit_test(test_exits),
-		cmocka_unit_test(test_followed_tails),
+		cmocka_unit_test(test_tail_calls),
+		cmocka_unit_test(test_conditions),
 		cmocka_unit_test(test_refused_exits),
 		cmocka_unit_test(test_go_functions_are_refused),
 		cmocka_unit_test(test_call_targets),
