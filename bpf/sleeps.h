@@ -137,6 +137,17 @@ static __always_inline bool wait_choose(struct thread *thread, __u64 now)
 	return true;
 }
 
+/*
+ * Whether a futex wake ended the wait, and no signal or timer. A waker on another CPU often comes
+ * before the sleep has been noted, so it leaves its word outside the record.
+ */
+static __always_inline bool wait_was_woken(const struct thread *thread)
+{
+	if (!thread->wake_futex)
+		return !(thread->wait.flags & WAIT_TIMED);
+	return (thread->wake_futex ^ thread->wait.sleep.futex) % PAGE_SIZE == 0;
+}
+
 static __always_inline void sleep_end(void *ctx, struct thread *thread, __u64 now)
 {
 	struct wire_sleep *sleep = &thread->wait.sleep;
@@ -154,6 +165,9 @@ static __always_inline void sleep_end(void *ctx, struct thread *thread, __u64 no
 			wait_choose(thread, now);
 	}
 
+	if (sleep->futex && wait_was_woken(thread))
+		thread->wait.flags |= WAIT_WOKEN;
+	thread->wake_futex = 0;
 	if (thread->wait.flags & (WAIT_ANNOUNCED | WAIT_LOGGED))
 		wait_send(ctx, thread, WIRE_WAIT);
 	if (!sleep->futex && sleep->syscall != SLEEP_PREEMPTED)
@@ -235,40 +249,46 @@ static __always_inline void sleep_begin(void *ctx, struct thread *thread, struct
 		cpu->sleeps_unwound++;
 }
 
-/* Whether the current task is in a futex call that wakes @sleep, and not merely interrupted. */
-static __always_inline bool wakes_futex(struct task_struct *current, struct task_struct *sleeper,
-					const struct wire_sleep *sleep)
+/* The futex that @current is in a call to wake. */
+static __always_inline __u64 futex_being_woken(struct task_struct *current)
 {
 	struct pt_regs *regs = task_regs(current);
 
 	if (!current->mm || task_syscall(current, regs) != SYS_FUTEX || futex_op_waits(regs->si))
-		return false;
+		return NOT_A_FUTEX;
+	return regs->di;
+}
+
+/* Whether @current, in a call to wake @futex, ends @sleep, or merely was interrupted. */
+static __always_inline bool wakes_sleep(struct task_struct *current, __u64 futex,
+					struct task_struct *sleeper, const struct wire_sleep *sleep)
+{
 	if (current->tgid == sleeper->tgid)
-		return regs->di == sleep->futex;
+		return futex == sleep->futex;
 	/* Another process has the futex at an address of its own, but at the same place in a page.
 	 */
-	return !((sleep->futex_op | regs->si) & FUTEX_PRIVATE) &&
-	       (regs->di ^ sleep->futex) % PAGE_SIZE == 0;
+	return (futex ^ sleep->futex) % PAGE_SIZE == 0 &&
+	       !((sleep->futex_op | task_regs(current)->si) & FUTEX_PRIVATE);
 }
 
 static __always_inline void sleep_wake(void *ctx, struct thread *thread, struct task_struct *task)
 {
 	struct wire_wait *wait = &thread->wait;
-	struct task_struct *current;
+	struct task_struct *current = bpf_get_current_task_btf();
+	__u64 futex = futex_being_woken(current);
 	struct thread *waker;
 
+	thread->wake_futex = futex;
 	if (!wait->sleep.start_ns || wait->sleep.woke_ns || wait->sleep.syscall == SLEEP_PREEMPTED)
 		return;
 	wait->sleep.woke_ns = bpf_ktime_get_ns();
 	if (!wait->sleep.futex || !wait_choose(thread, wait->sleep.woke_ns))
 		return;
 
-	current = bpf_get_current_task_btf();
 	if (!wait->sleep.stack && current->tgid == task->tgid)
 		wait->sleep.stack = task_stack(thread, task, &wait->sleep.lock);
-	if (!wakes_futex(current, task, &wait->sleep))
+	if (!wakes_sleep(current, futex, task, &wait->sleep))
 		return;
-	wait->flags |= WAIT_WOKEN;
 	waker = thread_find(current->pid);
 	if (!waker)
 		return;

@@ -10,6 +10,7 @@
 #include "output.h"
 
 #define SLEEP_SITES 8
+#define NOT_A_FUTEX 1
 
 struct identity {
 	__u32 pid;
@@ -26,6 +27,7 @@ struct thread {
 	__u32 sleep_count;
 	__u32 sleeps_sent;
 	__u64 run_delay_ns; /* from its last wake-up to a CPU */
+	__u64 wake_futex;   /* that its last waker named, or NOT_A_FUTEX; 0 if none has been seen */
 	__u32 site;
 	__u32 site_us[SLEEP_SITES]; /* how long it last slept at each of a few places, hashed */
 };

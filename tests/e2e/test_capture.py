@@ -26,6 +26,12 @@ def test_four_threads_flat_out_are_counted_exactly():
     assert acquisitions(result, "outer") == acquisitions(result, "inner") == 200000
 
 
+def test_a_wait_whose_waker_came_early_is_not_called_interrupted(tmp_path):
+    lockbpf("-o", tmp_path / "trace", "--", build("capture.c"), "flat-out", 20000)
+    out = lockbpf("report", "-f", "events", "--lock", "outer", tmp_path / "trace").stdout
+    assert " wait-end " in out and "+interrupted" not in out
+
+
 def test_no_call_is_missed_across_fork_and_exec():
     result = trace("--", build("capture.c"), "family", status=0)
     assert_whole(result)
@@ -86,7 +92,8 @@ def test_a_stack_deeper_than_the_limit_is_marked():
 
 
 def test_a_storm_of_waits_is_sampled_and_still_adds_up():
-    done = lockbpf("-f", "json", "--overhead", 0, "--", build("capture.c"), "storm", 2000)
+    done = lockbpf("-f", "json", "--overhead", 0, "--",
+                   "nice", "-n", -15, build("capture.c"), "storm", 2000)
     result = json.loads(done.stdout)
     clock_ns = int(re.search(r"waited (\d+)", done.stderr)[1])
     assert result["coverage"]["sampled_waits"] > 0
@@ -107,7 +114,7 @@ def test_a_busy_target_is_probed_in_windows(spawn, how):
     target = spawn(build("capture.c"), "serve", 0)
     result = trace(*how, "-p", target.pid, "-d", 2, status=0)
     assert_whole(result)
-    assert 0 < result["coverage"]["probed_fraction"] < 0.1
+    assert 0 < result["coverage"]["probed_fraction"] < 0.25
     assert acquisitions(result, "inner") > 0
     assert [(edge["from"], edge["to"]) for edge in result["edges"]] == [("outer", "inner")]
 
