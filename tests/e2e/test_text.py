@@ -70,7 +70,8 @@ def test_terminal_gets_colour_and_lines_that_fit(shop, columns):
 def test_filters_are_stated_and_shares_stay_true(shop):
     check(text_of("report", shop, "--lock", "audit*", "--to", "500ms"),
           r"Narrowed to lock audit\*, the time up to 500 ms\.$")
-    check(text_of("report", shop, "--lock", "typo"), r"Narrowed to lock typo\. Nothing in the trace matches that\.\n\Z")
+    check(text_of("report", shop, "--lock", "typo"),
+          r"Narrowed to lock typo\. Nothing in the trace matches that\.\n\Z")
     row = re.compile(r"^cache\.lock +\S+ \S+ +(\S+)", re.M)
     top = text_of("report", shop, "--top", "1")
     assert row.search(top)[1] == row.search(text_of("report", shop))[1]
