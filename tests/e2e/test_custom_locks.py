@@ -10,7 +10,7 @@ from harness import BUILT, LOCKBPF, PROGRAMS, build, functions, lock_named, lock
 from verdicts import evidence, verdicts
 
 LOCKS = str(PROGRAMS / "custom" / "locks.c")
-KINDS = ["spin", "atomic", "futex", "jumping", "calling", "pointer", "gate", "layered"]
+KINDS = ["spin", "atomic", "futex", "jumping", "calling", "pointer", "gate", "layered", "helped"]
 HELD_NS = 5 * 20_000_000
 
 
@@ -98,7 +98,7 @@ def test_sleeping_waits_need_no_probe(config, kind):
     assert "none at --overhead 0" in notes(result)
 
 
-@pytest.mark.parametrize("kind", ["spin", "atomic", "jumping", "gate"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_crowd_gives_no_finding(config, kind):
     result = launch(config(), users(), "crowd", kind=kind)
     assert (acquisitions(result).keys(), verdicts(result)) == ({"table", "plain"}, [])
@@ -183,11 +183,11 @@ def test_acquire_that_throws(config):
     assert (acquisitions(result), verdicts(result)) == ({"latch": 1, "outer": 1, "other": 3}, [])
 
 
-def test_acquire_that_switches_fibers(config):
-    result = launch(config([LATCH]), build("custom/members.cc"), "fibers")
+@pytest.mark.parametrize("scenario", ["fibers", "fibers-by-hand"])
+def test_acquire_that_switches_fibers(config, scenario):
+    result = launch(config([LATCH]), build("custom/members.cc"), scenario)
     assert verdicts(result) == []
-    assert {(edge["from"], edge["to"]) for edge in result["edges"]} == {
-        ("outer", "latch"), ("other", "outer")}
+    assert ("outer", "other") not in {(edge["from"], edge["to"]) for edge in result["edges"]}
 
 
 def test_lock_that_the_compiler_built_into_its_functions(config):

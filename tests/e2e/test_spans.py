@@ -84,6 +84,12 @@ def test_calls_end_when_they_are_left(config, scenario, flags, calls, unwound):
         assert name == "afterwards" or start + INSIDE_US <= end <= afterwards - AFTER_US
 
 
+def test_recursion_that_is_inlined_in_itself_is_admitted(config):
+    result = report(record(config("descend"), "recursion", "-DRECURSIVE=")[0])
+    assert table(result)["descend"][0] < 200
+    assert any('"descend" is only partly seen' in note for note in result["notes"])
+
+
 def test_calls_in_flight_at_attach_and_at_the_end(config, spawn):
     path = config("descend")
     recording = path.with_suffix(".lockbpf")

@@ -12,7 +12,8 @@
 #include <thread>
 #include <unistd.h>
 
-#define WHOLE extern "C" __attribute__((noipa))
+// The compiler neither inlines nor clones a function that another file might replace.
+#define WHOLE extern "C" __attribute__((weak))
 #define NO_TAIL_CALL() __asm__ volatile("")
 
 // A call sleeps for INSIDE_US; after it has gone the thread sleeps for AFTER_US.
@@ -107,7 +108,11 @@ static void tails()
 	usleep(AFTER_US);
 }
 
-WHOLE void descend(int depth, void (*at_bottom)())
+#ifndef RECURSIVE
+#define RECURSIVE __attribute__((noinline))
+#endif
+
+WHOLE RECURSIVE void descend(int depth, void (*at_bottom)())
 {
 	if (depth)
 		descend(depth - 1, at_bottom);

@@ -36,7 +36,8 @@ static bool is_tail_call(const struct open_call *open, const struct hit *hit)
 
 	if (!from->custom)
 		return open->jumped;
-	return from->flags & FUNCTION_JUMPS && from != to && (!to->custom || to->op == from->op) &&
+	return from->flags & FUNCTION_JUMPS && !open->in_library && from != to &&
+	       (!to->custom || to->op == from->op) &&
 	       calls_pass_through(hit->walked, open->return_address);
 }
 
@@ -60,7 +61,11 @@ static bool is_inside(const struct open_call *open, const struct hit *hit)
 		return true;
 	if (!hit->walked || hit->call->flags & CALL_SITE_ONLY)
 		return is_inside_unwalked(open, hit);
-	return calls_pass_through(hit->walked, open->return_address);
+	/* If it was reached by a tail call, its return address comes again with its caller's next
+	 * call. */
+	return calls_pass_through(hit->walked, open->return_address) &&
+	       (open->awaits_exit || (open->jumped && !open->in_library) ||
+		wrapped_is_lock_code(hit->session, hit->walked));
 }
 
 static void emit_checkpoint(const struct hit *hit)
@@ -87,9 +92,9 @@ static void enter(struct hit *hit)
 	if (!hit->inside)
 		lock_call_abandon(hit->session, hit->thread, false);
 
-	if (hit->function->flags & FUNCTION_SPAN)
+	if (process->probed && hit->function->flags & FUNCTION_SPAN)
 		span_call_enter(hit);
-	if (hit->function->flags & FUNCTION_CHECKPOINT && !hit->inside)
+	if (process->probed && hit->function->flags & FUNCTION_CHECKPOINT && !hit->inside)
 		emit_checkpoint(hit);
 	if (hit->function->family != FAMILY_NONE)
 		lock_call_enter(hit);
@@ -111,12 +116,10 @@ static void switch_fibers(const struct hit *hit)
 {
 	struct traced_thread *thread = hit->thread;
 
-	if (thread->calls.open.awaits_exit)
-		lock_call_abandon(hit->session, thread, false);
-	else if (thread->calls.since_switch)
+	lock_call_abandon(hit->session, thread, true);
+	if (thread->calls.since_switch)
 		session_emit(hit->session, EVENT_GAP, thread->process->pid, thread->tid);
-	thread->calls.open = (struct open_call){ 0 };
-	thread->calls.since_switch = 0;
+	thread->calls.since_switch = false;
 }
 
 static void unwind(struct hit *hit)
@@ -147,8 +150,7 @@ static void handle_call(struct session *session, struct traced_thread *thread,
 	hit.function = &hit.site->function;
 	op = hit.site->flags & SITE_ENTRY ? hit.function->op : OP_NONE;
 	if (!thread->process->probed) {
-		if ((op == OP_INIT || op == OP_DESTROY) &&
-		    !(hit.function->flags & (FUNCTION_SPAN | FUNCTION_CHECKPOINT)))
+		if (op == OP_INIT || op == OP_DESTROY)
 			enter(&hit);
 		return;
 	}

@@ -24,8 +24,8 @@ void lock_call_enter(const struct hit *hit);
 void lock_call_leave(const struct hit *hit);
 /* The thread's last call has turned out to have failed. */
 void lock_call_failed(struct session *session, struct traced_thread *thread, uint64_t address);
-/* The open call has gone without returning. Unless it was @thrown out of, it may yet come back. */
-void lock_call_abandon(struct session *session, struct traced_thread *thread, bool thrown);
+/* The open call has gone without returning. Unless that is @explained, a fiber may return to it. */
+void lock_call_abandon(struct session *session, struct traced_thread *thread, bool explained);
 
 /* span_calls.c */
 void span_call_enter(const struct hit *hit);

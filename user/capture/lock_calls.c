@@ -141,8 +141,9 @@ static void await_outcome(const struct hit *hit, const struct lock_ref *lock)
 {
 	const struct lock_function *function = hit->function;
 	struct thread_calls *calls = &hit->thread->calls;
-	bool has_exits = function->flags & FUNCTION_EXITS && function->op == OP_ACQUIRE &&
-			 (function->custom || !function_has_owner_field(function));
+	bool has_exits = function->flags & FUNCTION_EXITS &&
+			 (function->custom ||
+			  (function->op == OP_ACQUIRE && !function_has_owner_field(function)));
 
 	calls->attempt = *lock;
 	calls->attempt_address = has_exits ? 0 : hit->call->lock;
@@ -150,6 +151,7 @@ static void await_outcome(const struct hit *hit, const struct lock_ref *lock)
 		calls->open = (struct open_call){
 			.function = function,
 			.lock = *lock,
+			.stack = hit->walked ? hit->walked->from_caller : NULL,
 			.frame = hit->call->frame,
 			.return_address = hit->walked ? hit->walked->pcs[0] : 0,
 			.start_ns = hit->call->time_ns,
@@ -167,11 +169,14 @@ void lock_call_enter(const struct hit *hit)
 {
 	struct session *session = hit->session;
 	const struct config_function *custom = hit->function->custom;
+	struct open_call *open = &hit->thread->calls.open;
 	uint32_t flags = event_flags(hit->function, hit->call);
 	struct lock_ref lock;
 
 	if (is_library_own(hit) || (custom && !wanted_lock(session->wanted, custom)->probed))
 		return;
+	if (hit->inside && !custom && hit->call->frame == open->frame)
+		open->in_library = true;
 	lock = lock_of(hit);
 	hit->thread->calls.attempt_address = 0;
 	/* Some mutexes are held only while a runtime's own lock changes hands. */
@@ -222,6 +227,8 @@ void lock_call_leave(const struct hit *hit)
 			lock_call_abandon(hit->session, hit->thread, false);
 	} else if (!returns) {
 		jump(hit, open);
+	} else if (open->function->op != OP_ACQUIRE) {
+		*open = (struct open_call){ 0 };
 	} else {
 		bool acquired = returns_success(open->function, value);
 
@@ -233,15 +240,15 @@ void lock_call_leave(const struct hit *hit)
 	}
 }
 
-void lock_call_abandon(struct session *session, struct traced_thread *thread, bool thrown)
+void lock_call_abandon(struct session *session, struct traced_thread *thread, bool explained)
 {
 	struct open_call *open = &thread->calls.open;
 
 	if (!open->function)
 		return;
-	if (open->awaits_exit) {
+	if (open->awaits_exit && open->function->op == OP_ACQUIRE) {
 		session_emit_lock(session, EVENT_FAILED, thread, &open->lock);
-		if (!thrown)
+		if (!explained)
 			emit_gap(session, thread);
 	}
 	*open = (struct open_call){ 0 };

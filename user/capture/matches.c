@@ -63,29 +63,31 @@ bool matches_exactly(const struct config_pattern *pattern)
 	return strchr(pattern->glob, '(') || !strpbrk(pattern->glob, "*?[");
 }
 
-char *matches_nearest(const GPtrArray *files, const struct config_pattern *pattern)
+void matches_list_names(struct objfile *file, GPtrArray *names)
 {
-	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+	size_t count;
+	const struct symbol *functions = objfile_functions(file, &count);
+
+	for (size_t i = 0; i < count; i++)
+		g_ptr_array_add(names, demangle(functions[i].name));
+}
+
+const char *matches_nearest(const GPtrArray *names, const struct config_pattern *pattern)
+{
 	g_autofree char *word = g_strndup(pattern->glob, strcspn(pattern->glob, "("));
 	g_autofree char *scoped = g_strconcat("::", word, NULL);
-	size_t length = strlen(word), count;
+	g_autoptr(GPtrArray) similar = g_ptr_array_new();
+	size_t length = strlen(word);
 
-	for (guint i = 0; i < files->len; i++) {
-		const struct symbol *functions = objfile_functions(files->pdata[i], &count);
+	for (guint i = 0; i < names->len; i++) {
+		char *name = names->pdata[i];
 
-		for (size_t k = 0; k < count; k++) {
-			g_autofree char *name = demangle(functions[k].name);
-
-			if (!strcmp(name, word) || g_str_has_suffix(name, scoped))
-				return strchr(pattern->glob, '(')
-					       ? demangle_signature(functions[k].name)
-					       : g_steal_pointer(&name);
-			if (strlen(name) <= length + length / 3 &&
-			    strlen(name) >= length - length / 3)
-				g_ptr_array_add(names, g_steal_pointer(&name));
-		}
+		if (!strcmp(name, word) || g_str_has_suffix(name, scoped))
+			return name;
+		if (strlen(name) <= length + length / 3 && strlen(name) >= length - length / 3)
+			g_ptr_array_add(similar, name);
 	}
-	return g_strdup(spelling_nearest(word, (const char *const *)names->pdata, names->len));
+	return spelling_nearest(word, (const char *const *)similar->pdata, similar->len);
 }
 
 enum clone matches_clone(const struct symbol *symbol)

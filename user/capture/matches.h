@@ -12,8 +12,10 @@ void matches_find(struct objfile *file, const struct config_pattern *pattern, GP
 /* Whether @pattern has no wildcard. */
 bool matches_exactly(const struct config_pattern *pattern);
 
-/* The function in @files, an array of struct objfile, that @pattern may be a slip for; or NULL. */
-char *matches_nearest(const GPtrArray *files, const struct config_pattern *pattern);
+/* Appends the name of each function in @file, for g_free(). */
+void matches_list_names(struct objfile *file, GPtrArray *names);
+/* The one of @names that @pattern may be a slip for, or lack the scope of; or NULL. */
+const char *matches_nearest(const GPtrArray *names, const struct config_pattern *pattern);
 
 enum clone {
 	CLONE_NONE,

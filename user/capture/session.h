@@ -52,10 +52,12 @@ struct waited {
 struct open_call {
 	const struct lock_function *function; /* NULL if there is none */
 	struct lock_ref lock;
+	const struct stack *stack;
 	uint64_t frame, return_address;
 	uint64_t start_ns;
-	bool awaits_exit; /* it is an acquire, and an exit probe will tell its outcome */
+	bool awaits_exit; /* a probe will tell when it returns, and with what */
 	bool jumped;	  /* it has been seen to make a tail call */
+	bool in_library;  /* it has ended in a tail call to a pthread function */
 };
 
 /* What a thread's probe hits have shown, within one window. */

@@ -3,6 +3,7 @@
 
 #include "capture/matches.h"
 #include "capture/want.h"
+#include "objfile/placement.h"
 
 /* How one function uses the functions of one entry. */
 struct host {
@@ -13,6 +14,7 @@ struct host {
 
 struct inlining {
 	struct wanted *wanted;
+	const GArray *matches;
 	GHashTable *hosts; /* "ENTRY NAME" -> struct host */
 };
 
@@ -53,6 +55,25 @@ static void note_lock_use(struct inlining *inlining, struct want *want, const ch
 	g_hash_table_replace(inlining->hosts, key, g_memdup2(&host, sizeof(host)));
 }
 
+static bool is_recursive(const GArray *matches, const char *function)
+{
+	for (guint i = 0; i < matches->len; i++) {
+		const struct match *match = &g_array_index(matches, struct match, i);
+		g_autofree struct call_target *callees = NULL;
+		size_t count, tail_count;
+
+		if (strcmp(match->choice.function.name, function) != 0 ||
+		    !placement_callees(match->file, &match->choice.symbol, &callees, &count,
+				       &tail_count))
+			continue;
+		while (count--) {
+			if (callees[count].vaddr == match->choice.symbol.vaddr)
+				return true;
+		}
+	}
+	return false;
+}
+
 /* What goes on inside a lock's own functions is not reported anyway. */
 static void note_use(void *context, const char *function, const char *host, bool inlined)
 {
@@ -62,11 +83,13 @@ static void note_use(void *context, const char *function, const char *host, bool
 	for (guint i = 0; i < wanted->wants->len; i++) {
 		struct want *want = wanted->wants->pdata[i];
 
-		if (!names(want, function) || !strcmp(function, host) ||
-		    (want->entry && is_named(wanted, host, true)))
+		if (!names(want, function) || (want->entry && is_named(wanted, host, true)))
 			continue;
 		host = catalog_string(wanted->session->catalog, host);
-		if (inlined && !want->host)
+		/* A function's copy of itself may be only a part that was split off and put back.
+		 */
+		if (inlined && !want->host &&
+		    (strcmp(function, host) != 0 || is_recursive(inlining->matches, host)))
 			want->host = host;
 		if (want->entry)
 			note_lock_use(inlining, want, host, inlined);
@@ -100,7 +123,7 @@ void want_find_inlined(struct wanted *wanted, struct objfile *file, const GArray
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	size_t count = matches->len;
 	g_autofree uint64_t *vaddrs = g_new(uint64_t, count);
-	struct inlining inlining = { wanted, hosts };
+	struct inlining inlining = { wanted, matches, hosts };
 
 	for (size_t i = 0; i < count; i++)
 		vaddrs[i] = g_array_index(matches, struct match, i).choice.symbol.vaddr;

@@ -202,8 +202,11 @@ static void match_want(struct wanted *wanted, struct want *want, struct objfile 
 		       GArray *matches)
 {
 	g_autoptr(GPtrArray) symbols = g_ptr_array_new();
+	/* A program's "lock" and "unlock" are not the C library's private ones. */
+	bool public_only = want->entry && is_libc_path(objfile_path(file));
 
-	matches_find(g_hash_table_lookup(wanted->files, file), want->pattern, symbols);
+	matches_find(public_only ? file : g_hash_table_lookup(wanted->files, file), want->pattern,
+		     symbols);
 	if (matches_exactly(want->pattern))
 		note_ambiguity(wanted, want, file, symbols);
 	for (guint i = 0; i < symbols->len; i++) {
@@ -338,14 +341,26 @@ void wanted_search(struct wanted *wanted, const GPtrArray *files)
 		choose_entry(wanted, &wanted->entries[i]);
 }
 
-/* What is wrong with a pattern for which nothing is probed; NULL if that has been said. */
-static char *describe_missing(const struct wanted *wanted, const struct want *want)
+/* Fills @names if it is empty: only a mistake is worth demangling every symbol for. */
+static const char *nearest_name(const struct wanted *wanted, const struct want *want,
+				GPtrArray *names)
 {
-	g_autoptr(GPtrArray) files = g_ptr_array_new();
-	const char *glob = want->pattern->glob;
-	g_autofree char *nearest = NULL;
 	GHashTableIter all;
 	void *file;
+
+	if (!names->len) {
+		g_hash_table_iter_init(&all, wanted->files);
+		while (g_hash_table_iter_next(&all, NULL, &file))
+			matches_list_names(file, names);
+	}
+	return matches_nearest(names, want->pattern);
+}
+
+/* What is wrong with a pattern for which nothing is probed; NULL if that has been said. */
+static char *describe_missing(const struct wanted *wanted, const struct want *want,
+			      GPtrArray *names)
+{
+	const char *glob = want->pattern->glob, *nearest;
 
 	if (want->host)
 		return g_strdup_printf(
@@ -353,10 +368,7 @@ static char *describe_missing(const struct wanted *wanted, const struct want *wa
 			glob, want->host);
 	if (want->names->len)
 		return NULL;
-	g_hash_table_iter_init(&all, wanted->files);
-	while (g_hash_table_iter_next(&all, NULL, &file))
-		g_ptr_array_add(files, file);
-	nearest = matches_nearest(files, want->pattern);
+	nearest = nearest_name(wanted, want, names);
 	if (nearest)
 		return g_strdup_printf("no function matches \"%s\"; did you mean \"%s\"?", glob,
 				       nearest);
@@ -366,9 +378,11 @@ static char *describe_missing(const struct wanted *wanted, const struct want *wa
 
 void wanted_report_missing(struct wanted *wanted, bool early)
 {
+	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+
 	for (guint i = 0; g_hash_table_size(wanted->files) && i < wanted->wants->len; i++) {
 		const struct want *want = wanted->wants->pdata[i];
-		g_autofree char *fault = want->found ? NULL : describe_missing(wanted, want);
+		g_autofree char *fault = want->found ? NULL : describe_missing(wanted, want, names);
 		g_autofree char *sentence = NULL;
 
 		if (!fault)

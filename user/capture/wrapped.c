@@ -187,7 +187,7 @@ static void hide_acquire(const struct hit *hit, const struct lock_ref *lock)
 	struct lock_part *part;
 
 	if (hit->function->custom) {
-		if (!hit->inside || lock->id != open->lock.id)
+		if (!hit->inside || open->function->op != OP_ACQUIRE || lock->id != open->lock.id)
 			add_hold(hit, lock, NULL);
 		return;
 	}
@@ -329,6 +329,7 @@ void wrapped_identify(struct session *session, struct traced_thread *thread,
 			*part = (struct lock_part){ open->lock, PART_USED };
 		flags = open->function->flags & FUNCTION_SHARED ? EVENT_SHARED : 0;
 		waited->lock = open->lock;
+		waited->stack = open->stack ?: waited->stack;
 	} else if (part->role == PART_CORE || (part->role && entry)) {
 		waited->lock = part->whole;
 	} else if (speaks_for_waits(session, entry, waited)) {

@@ -35,12 +35,13 @@ enum function_flag {
 	FUNCTION_SPAN = 1 << 3,
 	FUNCTION_CHECKPOINT = 1 << 4,
 	/* Set by the planner. */
-	FUNCTION_GLIBC = 1 << 5,     /* the lock's layout is known */
-	FUNCTION_EXITS = 1 << 6,     /* its returns are probed too */
-	FUNCTION_ALSO_INIT = 1 << 7, /* a release that shares its code with the init function */
-	FUNCTION_PLAIN = 1 << 8,     /* an acquire that can only return, and releases nothing */
-	FUNCTION_JUMPS = 1 << 9,     /* it may end in a tail call */
-	FUNCTION_LATE = 1 << 10,     /* it is probed after its atomic write */
+	FUNCTION_GLIBC = 1 << 5,      /* the lock's layout is known */
+	FUNCTION_EXITS = 1 << 6,      /* its returns are probed too */
+	FUNCTION_ALSO_INIT = 1 << 7,  /* a release that shares its code with the init function */
+	FUNCTION_PLAIN = 1 << 8,      /* an acquire that can only return, and releases nothing */
+	FUNCTION_JUMPS = 1 << 9,      /* it may end in a tail call */
+	FUNCTION_DELEGATES = 1 << 10, /* to a function that may call lock functions */
+	FUNCTION_LATE = 1 << 11,      /* it is probed after its atomic write */
 };
 
 struct lock_function {

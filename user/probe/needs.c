@@ -35,6 +35,30 @@ static bool is_plain_callee(struct objfile *file, const struct call_target *targ
 	return !is_brief_function(callee.name) && is_plain(file, &callee, budget);
 }
 
+/* Whether a tail call to @target can hit no probe in a deeper frame. */
+static bool is_dead_end(struct objfile *file, const struct call_target *target)
+{
+	g_autofree struct call_target *callees = NULL;
+	size_t count, tail_count;
+	struct symbol callee;
+
+	if (target->import)
+		return is_plain_function(target->import) || is_brief_function(target->import);
+	if (!target->vaddr || !body_find(file, target->vaddr, &callee))
+		return false;
+	if (is_pthread_function(callee.name))
+		return true;
+	if (!placement_callees(file, &callee, &callees, &count, &tail_count))
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		const char *import = callees[i].import;
+
+		if (!import || !is_plain_function(import) || is_pthread_function(import))
+			return false;
+	}
+	return true;
+}
+
 static unsigned int custom_flags(struct objfile *file, const struct choice *choice)
 {
 	g_autofree struct call_target *callees = NULL;
@@ -42,8 +66,10 @@ static unsigned int custom_flags(struct objfile *file, const struct choice *choi
 	unsigned int flags = 0;
 	size_t count, tail_count;
 
-	if (!placement_callees(file, &choice->symbol, &callees, &count, &tail_count) || tail_count)
-		flags |= FUNCTION_JUMPS;
+	if (!placement_callees(file, &choice->symbol, &callees, &count, &tail_count))
+		return FUNCTION_JUMPS;
+	for (size_t i = count - tail_count; i < count; i++)
+		flags |= FUNCTION_JUMPS | (is_dead_end(file, &callees[i]) ? 0 : FUNCTION_DELEGATES);
 	if (choice->function.op == OP_ACQUIRE && is_plain(file, &choice->symbol, &budget))
 		flags |= FUNCTION_PLAIN;
 	return flags;
@@ -63,6 +89,9 @@ static bool wants_exits(const struct lock_function *function, const struct place
 		return !function_has_owner_field(function);
 	if (!function->custom)
 		return false;
+	/* It will have left the stack, so nothing else would show which calls are its own. */
+	if (function->flags & FUNCTION_DELEGATES)
+		return true;
 	/* Only an exit between them tells two calls from two turns of a loop. */
 	if (entry->repeats && can_be_held_twice(function->custom))
 		return true;

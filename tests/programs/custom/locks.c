@@ -6,7 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define WHOLE __attribute__((noipa))
+/* The compiler neither inlines nor clones a function that another file might replace. */
+#define WHOLE __attribute__((weak))
 #define NO_TAIL_CALL() __asm__ volatile("")
 
 WHOLE bool spin_try(struct gadget *lock)
@@ -85,6 +86,7 @@ WHOLE int jumping_try_errno(struct gadget *lock)
 WRAPPER(jumping, &lock->first, )
 WRAPPER(calling, &lock->second, NO_TAIL_CALL())
 WRAPPER(pointer, lock->remote, )
+WRAPPER(helper, &lock->first, NO_TAIL_CALL())
 
 WHOLE void gate_take(struct gadget *lock)
 {
@@ -128,6 +130,22 @@ WHOLE void layered_drop(struct gadget *lock)
 {
 	calling_drop(lock);
 	NO_TAIL_CALL();
+}
+
+/* By a tail call to a function that the config does not name. */
+WHOLE void helped_take(struct gadget *lock)
+{
+	helper_take(lock);
+}
+
+WHOLE bool helped_try(struct gadget *lock)
+{
+	return helper_try(lock);
+}
+
+WHOLE void helped_drop(struct gadget *lock)
+{
+	helper_drop(lock);
 }
 
 /* The word counts readers, and is -1 for a writer. */

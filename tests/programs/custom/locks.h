@@ -18,7 +18,8 @@ struct gadget {
 			PTHREAD_COND_INITIALIZER                                                   \
 	}
 
-#define KINDS(X) X(spin) X(atomic) X(futex) X(jumping) X(calling) X(pointer) X(gate) X(layered)
+#define KINDS(X)                                                                                   \
+	X(spin) X(atomic) X(futex) X(jumping) X(calling) X(pointer) X(gate) X(layered) X(helped)
 
 #define DECLARE(kind)                                                                              \
 	void kind##_take(struct gadget *lock);                                                     \

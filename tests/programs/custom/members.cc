@@ -6,7 +6,7 @@
 #include <thread>
 #include <ucontext.h>
 
-#define WHOLE __attribute__((noipa))
+#define WHOLE __attribute__((noinline))
 
 namespace db
 {
@@ -95,30 +95,55 @@ static void throws()
 // The waiting fiber holds `outer`, which the other one must not seem to.
 static ucontext_t owner, waiter;
 
+// As libraries of fibers do it, with no call that could be recognised.
+extern "C" void switch_stacks(void **from, void *to);
+__asm__(".pushsection .text; .type switch_stacks, @function; switch_stacks:"
+	".irp r, bx, bp, 12, 13, 14, 15; push %r\\r; .endr; mov %rsp, (%rdi); mov %rsi, %rsp;"
+	".irp r, 15, 14, 13, 12, bp, bx; pop %r\\r; .endr; ret;"
+	".size switch_stacks, . - switch_stacks; .popsection");
+
+static bool by_hand;
+static void *owner_sp, *waiter_sp;
+
+static void to_owner()
+{
+	by_hand ? switch_stacks(&waiter_sp, owner_sp) : void(swapcontext(&waiter, &owner));
+}
+
+static void to_waiter()
+{
+	by_hand ? switch_stacks(&owner_sp, waiter_sp) : void(swapcontext(&owner, &waiter));
+}
+
 static void wait_in_fiber()
 {
-	const Guard guard;
+	{
+		const Guard guard;
 
-	latch.lock();
-	latch.unlock();
+		latch.lock();
+		latch.unlock();
+	}
+	to_owner();
 }
 
 static void fibers()
 {
-	static char stack[1 << 16];
+	constexpr int WORDS = 8192, SAVED_REGISTERS = 6;
+	alignas(16) static void *stack[WORDS];
 
 	getcontext(&waiter);
 	waiter.uc_stack = { stack, 0, sizeof(stack) };
-	waiter.uc_link = &owner;
 	makecontext(&waiter, wait_in_fiber, 0);
-	latch.while_taken = [] { swapcontext(&waiter, &owner); };
+	stack[WORDS - 8] = reinterpret_cast<void *>(wait_in_fiber);
+	waiter_sp = &stack[WORDS - 8 - SAVED_REGISTERS];
+	latch.while_taken = to_owner;
 
 	latch.lock();
-	swapcontext(&owner, &waiter);
+	to_waiter();
 	other.lock();
 	other.unlock();
 	latch.unlock();
-	swapcontext(&owner, &waiter);
+	to_waiter();
 	std::thread([] {
 		const std::lock_guard<std::mutex> hold(other);
 		const Guard guard;
@@ -131,5 +156,6 @@ int main(int, char **argv)
 {
 	const std::string scenario = argv[1];
 
+	by_hand = scenario == "fibers-by-hand";
 	(scenario == "overloads" ? overloads : scenario == "throws" ? throws : fibers)();
 }

@@ -4,8 +4,8 @@
 #include "custom/locks.h"
 #include "scenario.h"
 
-/* A function that keeps its own frame. */
-#define NAMED __attribute__((noipa, optimize("no-optimize-sibling-calls")))
+/* A function that is never inlined. */
+#define NAMED __attribute__((weak))
 
 #define ROUNDS 5
 #define HOLD_US 20000
@@ -26,7 +26,7 @@ static pthread_cond_t never = PTHREAD_COND_INITIALIZER;
 static sem_t held, done;
 static volatile bool is_wanted;
 
-NAMED static void custom_first(void)
+NAMED void custom_first(void)
 {
 	kind->take(&table);
 	LOCK(&plain);
@@ -34,7 +34,7 @@ NAMED static void custom_first(void)
 	kind->drop(&table);
 }
 
-NAMED static void plain_first(void)
+NAMED void plain_first(void)
 {
 	LOCK(&plain);
 	kind->take(&table);
@@ -62,7 +62,7 @@ static void tries_for_errno(void)
 	jumping_drop(&table);
 }
 
-NAMED static void hog(void)
+NAMED void hog(void)
 {
 	for (int i = 0; i < ROUNDS; i++) {
 		kind->take(&table);
@@ -76,7 +76,7 @@ NAMED static void hog(void)
 	}
 }
 
-NAMED static void victim(void)
+NAMED void victim(void)
 {
 	for (int i = 0; i < ROUNDS; i++) {
 		sem_wait(&held);
@@ -87,6 +87,7 @@ NAMED static void victim(void)
 	}
 }
 
+/* Each round ends in a tail call to the release, from one place. */
 static void crowd(void)
 {
 	for (int i = 0; i < 1000; i++)
@@ -156,7 +157,7 @@ static void loads(void)
 	UNLOCK(&plain);
 }
 
-NAMED static void checked(void)
+NAMED void checked(void)
 {
 }
 
