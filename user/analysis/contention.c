@@ -449,7 +449,9 @@ void contention_fill(struct contention_state *contention, struct result *result)
 	GArray *open = contention->result_open;
 
 	g_clear_pointer(&contention->result_ledger, ledger_free);
-	contention->result_ledger = ledger_copy(contention->ledger);
+	/* Open waits are previewed in a copy. Once the trace has ended there are none. */
+	if (threads->len)
+		contention->result_ledger = ledger_copy(contention->ledger);
 	g_array_set_size(open, 0);
 	g_array_append_vals(open, contention->ended_open->data, contention->ended_open->len);
 	for (guint i = 0; i < classes->len; i++) {
@@ -463,5 +465,5 @@ void contention_fill(struct contention_state *contention, struct result *result)
 	g_array_sort(open, compare_open_waits);
 	result->open_waits = (const struct open_wait *)open->data;
 	result->open_wait_count = open->len;
-	ledger_fill(contention->result_ledger, result);
+	ledger_fill(contention->result_ledger ?: contention->ledger, result);
 }

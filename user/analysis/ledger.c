@@ -28,11 +28,14 @@ struct account {
 	struct tally threads; /* pid and tid, with the name */
 	struct tally sleeps;  /* system calls, with the stack */
 	struct tally blocks;  /* classes */
+	bool merged;	      /* into its holder, in this result */
+};
 
-	/* In a result, a holder's first account takes in its others. */
-	bool merged;
-	GPtrArray *rows;
+/* A holder in the making. */
+struct holder_sums {
+	struct account sum; /* of its accounts, with the site of the heaviest */
 	uint64_t heaviest_ns;
+	GPtrArray *rows;
 };
 
 struct row {
@@ -51,7 +54,9 @@ struct ledger {
 	const struct replay *replay;
 	GHashTable *rows, *accounts; /* sets, by key */
 	GArray *classes;	     /* struct class_sums, by id */
+	/* Of the latest result. */
 	GPtrArray *locks, *unclassified, *contention;
+	GPtrArray *holder_rows; /* an array for each holder */
 };
 
 static guint key_hash(const void *data)
@@ -79,14 +84,6 @@ static void row_free(void *data)
 	g_free(row);
 }
 
-static void account_free(void *data)
-{
-	struct account *account = data;
-
-	g_clear_pointer(&account->rows, g_ptr_array_unref);
-	g_free(account);
-}
-
 static void class_sums_clear(void *data)
 {
 	struct class_sums *sums = data;
@@ -101,12 +98,13 @@ struct ledger *ledger_new(const struct replay *replay)
 
 	ledger->replay = replay;
 	ledger->rows = g_hash_table_new_full(key_hash, key_equal, row_free, NULL);
-	ledger->accounts = g_hash_table_new_full(key_hash, key_equal, account_free, NULL);
+	ledger->accounts = g_hash_table_new_full(key_hash, key_equal, g_free, NULL);
 	ledger->classes = g_array_new(false, true, sizeof(struct class_sums));
 	g_array_set_clear_func(ledger->classes, class_sums_clear);
 	ledger->locks = g_ptr_array_new();
 	ledger->unclassified = g_ptr_array_new();
 	ledger->contention = g_ptr_array_new();
+	ledger->holder_rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
 	return ledger;
 }
 
@@ -118,6 +116,7 @@ void ledger_free(struct ledger *ledger)
 	g_ptr_array_unref(ledger->locks);
 	g_ptr_array_unref(ledger->unclassified);
 	g_ptr_array_unref(ledger->contention);
+	g_ptr_array_unref(ledger->holder_rows);
 	g_free(ledger);
 }
 
@@ -143,6 +142,7 @@ struct ledger *ledger_copy(const struct ledger *ledger)
 		struct class_sums sums = g_array_index(ledger->classes, struct class_sums, i);
 
 		sums.waits = histogram_copy(sums.waits);
+		sums.holders = NULL;
 		g_array_append_val(copy->classes, sums);
 	}
 	return copy;
@@ -304,25 +304,26 @@ static gboolean holder_equal(const void *left, const void *right)
 	       sites_same_place(sites_frame(a->holder), sites_frame(b->holder));
 }
 
-static void merge_account(struct account *first, struct account *account)
+static void merge_account(struct holder_sums *holder, struct account *account)
 {
+	struct account *sum = &holder->sum;
+
 	account->merged = true;
-	if (account->wait_ns > first->heaviest_ns) {
-		first->heaviest_ns = account->wait_ns;
-		first->site = account->site;
+	if (account->wait_ns > holder->heaviest_ns) {
+		holder->heaviest_ns = account->wait_ns;
+		sum->site = account->site;
 	}
-	if (account == first)
-		return;
-	first->wait_ns += account->wait_ns;
+	sum->wait_ns += account->wait_ns;
 	for (size_t state = 0; state < ACTIVITY_STATE_COUNT; state++)
-		first->state_ns[state] += account->state_ns[state];
-	tally_merge(&first->threads, &account->threads);
-	tally_merge(&first->sleeps, &account->sleeps);
-	tally_merge(&first->blocks, &account->blocks);
+		sum->state_ns[state] += account->state_ns[state];
+	tally_merge(&sum->threads, &account->threads);
+	tally_merge(&sum->sleeps, &account->sleeps);
+	tally_merge(&sum->blocks, &account->blocks);
 }
 
-static struct holder make_holder(const struct ledger *ledger, const struct account *account)
+static struct holder make_holder(const struct ledger *ledger, const struct holder_sums *holder)
 {
+	const struct account *account = &holder->sum;
 	const struct tally_slot *thread = tally_largest(&account->threads);
 	const struct tally_slot *sleep = tally_largest(&account->sleeps);
 	const struct tally_slot *block = tally_largest(&account->blocks);
@@ -345,34 +346,43 @@ static struct holder make_holder(const struct ledger *ledger, const struct accou
 			.blocked_on = blocked_on ? &blocked_on->public : NULL,
 			.blocked_on_ns = MIN(block->amount, state_ns[ACTIVITY_BLOCKED]),
 		},
-		.rows = (const struct contention **)account->rows->pdata,
-		.row_count = account->rows->len,
+		.rows = (const struct contention **)holder->rows->pdata,
+		.row_count = holder->rows->len,
 	};
+}
+
+static struct holder_sums *holder_sums_new(struct ledger *ledger, struct account *first)
+{
+	struct holder_sums *holder = g_new(struct holder_sums, 1);
+
+	*holder = (struct holder_sums){ *first, first->wait_ns, g_ptr_array_new() };
+	first->merged = true;
+	g_ptr_array_add(ledger->holder_rows, holder->rows);
+	return holder;
 }
 
 static void gather_holders(struct ledger *ledger, const GPtrArray *rows)
 {
 	g_autoptr(GHashTable) by_holder = g_hash_table_new(holder_hash, holder_equal);
-	g_autoptr(GPtrArray) firsts = g_ptr_array_new();
+	g_autoptr(GPtrArray) holders = g_ptr_array_new_with_free_func(g_free);
 
 	for (guint i = 0; i < rows->len; i++) {
 		struct row *row = rows->pdata[i];
-		struct account *first = g_hash_table_lookup(by_holder, &row->public);
+		struct holder_sums *holder = g_hash_table_lookup(by_holder, &row->public);
 
-		if (!first) {
-			first = row->account;
-			first->rows = g_ptr_array_new();
-			g_hash_table_insert(by_holder, &row->public, first);
-			g_ptr_array_add(firsts, first);
+		if (!holder) {
+			holder = holder_sums_new(ledger, row->account);
+			g_hash_table_insert(by_holder, &row->public, holder);
+			g_ptr_array_add(holders, holder);
 		}
 		if (!row->account->merged)
-			merge_account(first, row->account);
-		g_ptr_array_add(first->rows, &row->public);
+			merge_account(holder, row->account);
+		g_ptr_array_add(holder->rows, &row->public);
 	}
-	for (guint i = 0; i < firsts->len; i++) {
-		const struct account *first = firsts->pdata[i];
-		struct class_sums *sums = sums_of(ledger, first->key.cls);
-		struct holder holder = make_holder(ledger, first);
+	for (guint i = 0; i < holders->len; i++) {
+		const struct holder_sums *gathered = holders->pdata[i];
+		struct class_sums *sums = sums_of(ledger, gathered->sum.key.cls);
+		struct holder holder = make_holder(ledger, gathered);
 
 		sums->holders = sums->holders ?: g_array_new(false, false, sizeof(holder));
 		g_array_append_val(sums->holders, holder);
@@ -418,6 +428,17 @@ static void fill_contention(struct ledger *ledger, const GPtrArray *rows, struct
 	result->contention_count = ledger->contention->len;
 }
 
+static void forget_result(struct ledger *ledger)
+{
+	for (guint i = 0; i < ledger->classes->len; i++)
+		g_clear_pointer(&g_array_index(ledger->classes, struct class_sums, i).holders,
+				g_array_unref);
+	g_ptr_array_set_size(ledger->locks, 0);
+	g_ptr_array_set_size(ledger->unclassified, 0);
+	g_ptr_array_set_size(ledger->contention, 0);
+	g_ptr_array_set_size(ledger->holder_rows, 0);
+}
+
 void ledger_fill(struct ledger *ledger, struct result *result)
 {
 	const GPtrArray *classes = classes_all(ledger->replay->classes);
@@ -425,9 +446,12 @@ void ledger_fill(struct ledger *ledger, struct result *result)
 	GHashTableIter iter;
 	void *row;
 
+	forget_result(ledger);
 	g_hash_table_iter_init(&iter, ledger->rows);
-	while (g_hash_table_iter_next(&iter, &row, NULL))
+	while (g_hash_table_iter_next(&iter, &row, NULL)) {
+		((struct row *)row)->account->merged = false;
 		g_ptr_array_add(rows, row);
+	}
 	g_ptr_array_sort(rows, compare_rows);
 	gather_holders(ledger, rows);
 

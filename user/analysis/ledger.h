@@ -25,6 +25,6 @@ void ledger_add_probed(struct ledger *ledger, const struct class_state *cls, uin
 
 /*
  * Sets the waits and holders of every class, and the locks and contention of @result. They point
- * into @ledger, which takes no more charges.
+ * into @ledger, until its next charge or fill.
  */
 void ledger_fill(struct ledger *ledger, struct result *result);
