@@ -2,8 +2,9 @@
  * Builds the lock-order graphs from attempts, and decides when to search and sweep them.
  *
  * An attempt whose chain is known costs one hash look-up. The search runs in batches: before each
- * sweep, which is what frees dead locks, and for each result. Sweeps come as the graph doubles, and
- * their searches are paid for by its growth, so the total work is linear in the trace.
+ * sweep, which is what frees dead locks, and for each result. Sweeps come as the graph grows by a
+ * factor, and their searches are paid for by that growth, so the total work is linear in the trace.
+ * The factor is large because a witness that a sweep drops is made again when it recurs.
  */
 #include "analysis/order.h"
 
@@ -12,6 +13,7 @@
 #include "analysis/order_cycles.h"
 
 #define MAX_GRAPH_BYTES (36 << 20)
+#define GROWTH_FACTOR 7
 #define MIN_GROWTH_BYTES (128 << 10)
 #define MAX_GROWTH_BYTES (12 << 20)
 
@@ -72,15 +74,35 @@ static void count_occurrence(struct edge *edge, uint64_t count)
 		edge->listed->count += count;
 }
 
-static void count_occurrences(struct graph *graph)
+static struct edge *find_class_edge(const struct order *order, struct class_state *from,
+				    struct class_state *to)
 {
-	for (guint i = 0; i < graph->chains->len; i++) {
-		struct chain *chain = graph->chains->pdata[i];
+	return graph_find_edge(&order->classes, class_facts(from)->node, class_facts(to)->node);
+}
+
+/* A chain that was kept for one of its edges may recur after another was forgotten. */
+static struct edge *find_or_restore_edge(struct order *order, struct chain *chain,
+					 const struct grip *held)
+{
+	struct edge *edge = graph_find_edge(&order->locks, held->node, chain->wanted.node);
+
+	if (!edge) {
+		edge = graph_add_witness(&order->locks, chain, held);
+		edge->cls = find_class_edge(order, held->node->cls, chain->wanted.node->cls)->cls;
+	}
+	return edge;
+}
+
+static void count_occurrences(struct order *order)
+{
+	const GPtrArray *chains = order->locks.chains;
+
+	for (guint i = 0; i < chains->len; i++) {
+		struct chain *chain = chains->pdata[i];
 
 		for (uint32_t j = 0; chain->uncounted && j < chain->held_count; j++)
-			count_occurrence(
-				graph_find_edge(graph, chain->held[j].node, chain->wanted.node),
-				chain->uncounted);
+			count_occurrence(find_or_restore_edge(order, chain, &chain->held[j]),
+					 chain->uncounted);
 		chain->uncounted = 0;
 	}
 }
@@ -105,16 +127,17 @@ static void sweep(struct order *order)
 {
 	struct graph *graph = &order->locks;
 
-	count_occurrences(graph);
+	count_occurrences(order);
 	order->budget = search(order, graph, MIN(order->budget, FULL_BUDGET), true);
 	if (graph_sweep(graph, MAX_GRAPH_BYTES))
 		order->forgot_edges = true;
-	order->sweep_at_bytes =
-		graph->bytes + CLAMP(graph->bytes, MIN_GROWTH_BYTES, MAX_GROWTH_BYTES);
+	order->sweep_at_bytes = graph->bytes + CLAMP(graph->bytes * GROWTH_FACTOR, MIN_GROWTH_BYTES,
+						     MAX_GROWTH_BYTES);
 }
 
 void order_trace_end(struct order *order)
 {
+	count_occurrences(order);
 	search(order, &order->locks, FULL_BUDGET, true);
 	search(order, &order->classes, FULL_BUDGET / 8, true);
 	order->searched = true;
@@ -123,12 +146,6 @@ void order_trace_end(struct order *order)
 static struct node *class_node(struct class_state *cls)
 {
 	return node_get(&class_facts(cls)->node, cls->public.id, 0, cls);
-}
-
-static struct edge *find_class_edge(const struct order *order, struct class_state *from,
-				    struct class_state *to)
-{
-	return graph_find_edge(&order->classes, class_facts(from)->node, class_facts(to)->node);
 }
 
 /* Locks of different processes or traces differ, whatever their addresses. */
@@ -361,7 +378,7 @@ void order_fill(struct order *order, GPtrArray *findings, struct result *result)
 {
 	g_autoptr(GPtrArray) cycle_edges = g_ptr_array_new();
 
-	count_occurrences(&order->locks);
+	count_occurrences(order);
 	if (!order->searched) {
 		search(order, &order->locks, INTERIM_BUDGET, false);
 		search(order, &order->classes, INTERIM_BUDGET, false);

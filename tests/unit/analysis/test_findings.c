@@ -237,6 +237,26 @@ static void halves_a_million_locks_apart(void **state G_GNUC_UNUSED)
 }
 
 /* Ten layers in a ring need ten threads, and each layer's edges are made by nine. */
+/* The rare chain is kept as a witness of B -> C only, and the witnesses of A -> C are evicted. */
+static void a_chain_recurs_after_one_of_its_edges_was_forgotten(void **state G_GNUC_UNUSED)
+{
+	const char *rare = "2 acquire A; 2 acquire B; 2 acquire C @rare;"
+			   "2 release C; 2 release B; 2 release A";
+	g_autoptr(Script) script = launch(2);
+
+	for (uint64_t i = 0; i < 300000; i += 2) {
+		nest(script, 2, "row", i, i + 1);
+		if (i != 200)
+			continue;
+		script_run(script,
+			   "2 acquire A; 2 acquire C; 2 release C; 2 release A;"
+			   "3 acquire A; 3 acquire C; 3 release C; 3 release A; %s",
+			   rare);
+	}
+	script_run(script, "%s; 3 acquire C; 3 acquire A; 3 release A; 3 release C", rare);
+	assert_verdicts(script_finish(script), "error order-cycle");
+}
+
 static void a_dense_graph_hits_the_bound_and_hides_nothing_else(void **state G_GNUC_UNUSED)
 {
 	const int layers = 10, width = 6;
@@ -365,6 +385,7 @@ int main(void)
 		cmocka_unit_test(a_ring_of_a_thousand_threads),
 		cmocka_unit_test(five_hundred_locks_held_in_both_orders),
 		cmocka_unit_test(halves_a_million_locks_apart),
+		cmocka_unit_test(a_chain_recurs_after_one_of_its_edges_was_forgotten),
 		cmocka_unit_test(a_dense_graph_hits_the_bound_and_hides_nothing_else),
 		cmocka_unit_test(a_dense_graph_under_one_guard_is_within_bounds),
 		cmocka_unit_test(a_missing_lock_is_asserted_only_when_known),
