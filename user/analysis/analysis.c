@@ -102,7 +102,7 @@ static void find_subject(struct analysis *analysis, const struct event *event,
 			 struct subject *subject)
 {
 	struct registry *registry = analysis->replay.registry;
-	const struct process *process = registry_find_process(registry, event->pid);
+	struct process *process = registry_find_process(registry, event->pid);
 	const struct thread *thread = registry_find_thread(registry, event->tid);
 	const struct lock *lock =
 		process && event->lock ? registry_find_lock(registry, process, event->lock) : NULL;

@@ -3,6 +3,7 @@
 
 #include "analysis/replay.h"
 #include "analysis/sort.h"
+#include "base/dict.h"
 
 /* Kept in cls->order, which is freed with the class. */
 struct class_facts {
@@ -20,11 +21,4 @@ struct class_facts *class_facts(struct class_state *cls);
 static inline struct class_state *class_state_of(const struct lock_class *cls)
 {
 	return (struct class_state *)cls;
-}
-
-/* One round of a 64-bit hash. Keys are trusted to differ: a collision can only merge findings. */
-static inline uint64_t key_mix(uint64_t hash, uint64_t value)
-{
-	hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-	return hash ^ hash >> 29;
 }

@@ -10,6 +10,7 @@
 /* For each edge. Under memory pressure witnesses go before edges do. */
 #define MAX_WITNESSES 8
 #define MIN_WITNESSES 2
+#define FIRST_WITNESSES 4
 /* Witnesses whose guards can no longer be learnt. Each window would add its own. */
 #define MAX_STALE_WITNESSES 2
 /* Under memory pressure each call stack keeps its oldest chains, so rare orders outlive floods. */
@@ -19,14 +20,12 @@
 #define EDGE_BYTES (sizeof(struct edge) + 56)
 #define NODE_BYTES (sizeof(struct node) + 16)
 
-static guint edge_hash(const void *pointer)
+static uint64_t edge_key(const struct node *from, const struct node *to)
 {
-	const struct edge *edge = pointer;
-
-	return key_mix(key_mix(0, (uintptr_t)edge->from), (uintptr_t)edge->to);
+	return key_mix(key_mix(0, (uintptr_t)from), (uintptr_t)to);
 }
 
-static gboolean edge_equal(const void *left, const void *right)
+static bool edge_equal(const void *left, const void *right)
 {
 	const struct edge *a = left, *b = right;
 
@@ -38,8 +37,6 @@ void graph_init(struct graph *graph)
 	*graph = (struct graph){
 		.edges = g_ptr_array_new(),
 		.chains = g_ptr_array_new(),
-		.edge_set = g_hash_table_new(edge_hash, edge_equal),
-		.chain_by_key = g_hash_table_new(NULL, NULL),
 	};
 }
 
@@ -85,12 +82,13 @@ static void node_unref(struct graph *graph, struct node *node)
 
 struct chain *graph_find_chain(const struct graph *graph, uint64_t key)
 {
-	return g_hash_table_lookup(graph->chain_by_key, GSIZE_TO_POINTER(key));
+	return dict_find(&graph->chain_by_key, key);
 }
 
 struct edge *graph_find_edge(const struct graph *graph, struct node *from, struct node *to)
 {
-	return g_hash_table_lookup(graph->edge_set, &(struct edge){ .from = from, .to = to });
+	return dict_find_equal(&graph->edge_by_ends, edge_key(from, to), edge_equal,
+			       &(struct edge){ .from = from, .to = to });
 }
 
 static size_t chain_bytes(const struct chain *chain)
@@ -110,7 +108,6 @@ struct chain *chain_new(struct watch *watch, uint32_t held_count, uint64_t now_n
 
 static void chain_free(struct graph *graph, struct chain *chain)
 {
-	g_hash_table_remove(graph->chain_by_key, GSIZE_TO_POINTER(chain->key));
 	graph->bytes -= chain_bytes(chain);
 	for (uint32_t i = 0; i < chain->held_count; i++)
 		node_unref(graph, chain->held[i].node);
@@ -136,7 +133,7 @@ void graph_add_chain(struct graph *graph, struct chain *chain)
 	graph->bytes += chain_bytes(chain);
 	g_ptr_array_add(graph->chains, chain);
 	if (chain->key)
-		g_hash_table_insert(graph->chain_by_key, GSIZE_TO_POINTER(chain->key), chain);
+		dict_add(&graph->chain_by_key, chain->key, chain);
 }
 
 const struct grip *chain_grip(const struct chain *chain, const struct node *node)
@@ -180,21 +177,21 @@ struct edge *graph_add_witness(struct graph *graph, struct chain *chain, const s
 		edge = g_new0(struct edge, 1);
 		edge->from = held->node;
 		edge->to = chain->wanted.node;
-		g_hash_table_add(graph->edge_set, edge);
+		dict_add(&graph->edge_by_ends, edge_key(edge->from, edge->to), edge);
 		g_ptr_array_add(graph->edges, edge);
 		graph->bytes += EDGE_BYTES;
 	}
 	count = edge->witness_count++;
-	/* The capacity is the count rounded up to a power of two. */
-	if ((count & (count - 1)) == 0)
-		edge->witnesses = g_renew(struct chain *, edge->witnesses, MAX(1, 2 * count));
+	/* The capacity is the count rounded up to a power of two, from FIRST_WITNESSES. */
+	if (count == 0 || (count >= FIRST_WITNESSES && (count & (count - 1)) == 0))
+		edge->witnesses =
+			g_renew(struct chain *, edge->witnesses, MAX(FIRST_WITNESSES, 2 * count));
 	edge->witnesses[count] = chain;
 	return edge;
 }
 
 static void edge_free(struct graph *graph, struct edge *edge)
 {
-	g_hash_table_remove(graph->edge_set, edge);
 	graph->bytes -= EDGE_BYTES;
 	g_free(edge->witnesses);
 	g_free(edge);
@@ -238,9 +235,9 @@ static bool covers(const struct chain *a, const struct chain *b)
 	if (a->blocking < b->blocking || a->passes_readers > b->passes_readers)
 		return false;
 	for (uint32_t i = 0; i < a->held_count; i++) {
-		if (!chain_grip(b, a->held[i].node))
-			return false;
-		if (chain_grip(b, a->held[i].node)->shared != a->held[i].shared)
+		const struct grip *grip = chain_grip(b, a->held[i].node);
+
+		if (!grip || grip->shared != a->held[i].shared)
 			return false;
 	}
 	return true;
@@ -315,10 +312,12 @@ static void collect(struct graph *graph, uint32_t witness_limit)
 	for (guint i = 0; i < graph->edges->len; i++) {
 		struct edge *edge = graph->edges->pdata[i];
 
-		if (sweep_edge(edge, witness_limit))
+		if (sweep_edge(edge, witness_limit)) {
 			graph->edges->pdata[kept++] = edge;
-		else
-			edge_free(graph, edge);
+			continue;
+		}
+		dict_remove(&graph->edge_by_ends, edge_key(edge->from, edge->to), edge);
+		edge_free(graph, edge);
 	}
 	g_ptr_array_set_size(graph->edges, (int)kept);
 
@@ -326,12 +325,14 @@ static void collect(struct graph *graph, uint32_t witness_limit)
 	for (guint i = 0; i < graph->chains->len; i++) {
 		struct chain *chain = graph->chains->pdata[i];
 
-		if (!chain->needed) {
-			chain_free(graph, chain);
+		if (chain->needed) {
+			chain->needed = false;
+			graph->chains->pdata[kept++] = chain;
 			continue;
 		}
-		chain->needed = false;
-		graph->chains->pdata[kept++] = chain;
+		if (chain->key)
+			dict_remove(&graph->chain_by_key, chain->key, chain);
+		chain_free(graph, chain);
 	}
 	g_ptr_array_set_size(graph->chains, (int)kept);
 }
@@ -383,6 +384,6 @@ void graph_clear(struct graph *graph)
 		chain_free(graph, graph->chains->pdata[i]);
 	g_ptr_array_unref(graph->edges);
 	g_ptr_array_unref(graph->chains);
-	g_hash_table_unref(graph->edge_set);
-	g_hash_table_unref(graph->chain_by_key);
+	dict_clear(&graph->edge_by_ends, NULL);
+	dict_clear(&graph->chain_by_key, NULL);
 }

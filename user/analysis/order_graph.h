@@ -83,7 +83,8 @@ struct edge {
 struct graph {
 	GPtrArray *edges;  /* oldest first */
 	GPtrArray *chains; /* oldest first */
-	GHashTable *edge_set, *chain_by_key;
+	/* Keys are trusted to differ: a collision of chains can only hide a witness. */
+	struct dict edge_by_ends, chain_by_key;
 	uint64_t chains_made;
 	size_t bytes; /* roughly */
 };

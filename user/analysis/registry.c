@@ -15,13 +15,6 @@
 
 #define MAX_LOCKS 1250000
 #define THREAD_CACHE_SIZE 256
-#define LOCK_CACHE_BITS 12
-
-struct cached_lock {
-	uint64_t address;
-	const GHashTable *table;
-	struct lock *lock;
-};
 
 struct registry {
 	struct replay *replay;
@@ -29,23 +22,11 @@ struct registry {
 	GQueue process_list;
 	GHashTable *threads; /* by tid */
 	struct thread *thread_cache[THREAD_CACHE_SIZE];
-	GHashTable *shared_locks; /* by id */
-	struct cached_lock lock_cache[1 << LOCK_CACHE_BITS];
+	struct dict shared_locks; /* by id */
 	size_t lock_count;
 	size_t lock_limit;
 	uint64_t last_thread_serial, last_lock_serial;
 };
-
-/* Fibonacci hashing: the locks of an array are evenly spaced, often by a power of two. */
-static guint address_hash(const void *address)
-{
-	return (uintptr_t)address * UINT64_C(0x9e3779b97f4a7c15) >> 32;
-}
-
-static void *address_key(uint64_t address)
-{
-	return GSIZE_TO_POINTER(address);
-}
 
 struct registry *registry_new(struct replay *replay)
 {
@@ -54,7 +35,6 @@ struct registry *registry_new(struct replay *replay)
 	registry->replay = replay;
 	registry->processes = g_hash_table_new(NULL, NULL);
 	registry->threads = g_hash_table_new(NULL, NULL);
-	registry->shared_locks = g_hash_table_new(address_hash, NULL);
 	registry->lock_limit = MAX_LOCKS;
 	return registry;
 }
@@ -63,33 +43,20 @@ void registry_free(struct registry *registry)
 {
 	g_hash_table_unref(registry->processes);
 	g_hash_table_unref(registry->threads);
-	g_hash_table_unref(registry->shared_locks);
 	g_free(registry);
 }
 
 /* Locks */
 
-static GHashTable *lock_table(const struct registry *registry, const struct process *process,
-			      uint64_t address)
+static struct dict *lock_table(struct registry *registry, struct process *process, uint64_t address)
 {
-	return address & LOCK_ID_SHARED ? registry->shared_locks : process->locks;
+	return address & LOCK_ID_SHARED ? &registry->shared_locks : &process->locks;
 }
 
-static struct cached_lock *cache_slot(struct registry *registry, uint64_t address)
-{
-	return &registry->lock_cache[address_hash(address_key(address)) >> (32 - LOCK_CACHE_BITS)];
-}
-
-struct lock *registry_find_lock(struct registry *registry, const struct process *process,
+struct lock *registry_find_lock(struct registry *registry, struct process *process,
 				uint64_t address)
 {
-	GHashTable *table = lock_table(registry, process, address);
-	struct cached_lock *cached = cache_slot(registry, address);
-
-	if (!cached->lock || cached->address != address || cached->table != table)
-		*cached = (struct cached_lock){ address, table,
-						g_hash_table_lookup(table, address_key(address)) };
-	return cached->lock;
+	return dict_find(lock_table(registry, process, address), address);
 }
 
 void registry_put_lock(struct registry *registry, struct lock *lock)
@@ -108,7 +75,6 @@ static void retire(struct registry *registry, struct lock *lock)
 	while (lock->holders)
 		holds_drop(registry->replay, lock->holders);
 	lock->retired = true;
-	cache_slot(registry, lock->address)->lock = NULL;
 	if (lock->order)
 		findings_lock_retired(registry->replay->findings, lock);
 	registry->lock_count--;
@@ -117,20 +83,16 @@ static void retire(struct registry *registry, struct lock *lock)
 
 void registry_retire_lock(struct registry *registry, struct process *process, struct lock *lock)
 {
-	g_hash_table_remove(lock_table(registry, process, lock->address),
-			    address_key(lock->address));
+	dict_remove(lock_table(registry, process, lock->address), lock->address, lock);
 	retire(registry, lock);
 }
 
-static void retire_all(struct registry *registry, GHashTable *table)
+static void retire_all(struct registry *registry, struct dict *table)
 {
-	GHashTableIter iter;
-	void *lock;
-
-	g_hash_table_iter_init(&iter, table);
-	while (g_hash_table_iter_next(&iter, NULL, &lock))
-		retire(registry, lock);
-	g_hash_table_remove_all(table);
+	for (size_t i = 0; i < table->capacity; i++)
+		if (table->slots[i].value)
+			retire(registry, table->slots[i].value);
+	dict_clear(table, NULL);
 }
 
 static bool is_idle(const struct lock *lock)
@@ -138,37 +100,36 @@ static bool is_idle(const struct lock *lock)
 	return !lock->holders && !lock->users;
 }
 
-/* Forgets the idle locks newer than @serial; those in the order graph only if asked. */
-static void forget_locks(struct registry *registry, GHashTable *table, uint64_t serial,
-			 bool ordered_too)
+/* Which idle locks to forget: those newer than serial, and those in the order graph if asked. */
+struct purge {
+	struct registry *registry;
+	uint64_t serial;
+	bool ordered_too;
+};
+
+static bool forget_lock(void *value, void *context)
 {
-	GHashTableIter iter;
-	void *value;
+	const struct purge *purge = context;
+	struct lock *lock = value;
 
-	g_hash_table_iter_init(&iter, table);
-	while (g_hash_table_iter_next(&iter, NULL, &value)) {
-		struct lock *lock = value;
-
-		if (lock->serial > serial && is_idle(lock) && !lock->cls->public.is_static &&
-		    (ordered_too || !lock->order)) {
-			g_hash_table_iter_remove(&iter);
-			retire(registry, lock);
-		}
-	}
+	if (lock->serial <= purge->serial || !is_idle(lock) || lock->cls->public.is_static ||
+	    (lock->order && !purge->ordered_too))
+		return false;
+	retire(purge->registry, lock);
+	return true;
 }
 
 /* Frees a quarter of the room if it can. The oldest locks stay: they are likely to last. */
 static void forget_newest(struct registry *registry, bool ordered_too)
 {
-	uint64_t serial = registry->last_lock_serial;
+	struct purge purge = { registry, registry->last_lock_serial, ordered_too };
 
-	for (uint64_t step = MAX_LOCKS / 3; serial && registry->lock_count > MAX_LOCKS / 4 * 3;
-	     step *= 2) {
-		serial -= MIN(step, serial);
+	for (uint64_t step = MAX_LOCKS / 3;
+	     purge.serial && registry->lock_count > MAX_LOCKS / 4 * 3; step *= 2) {
+		purge.serial -= MIN(step, purge.serial);
 		for (GList *link = registry->process_list.head; link; link = link->next)
-			forget_locks(registry, ((struct process *)link->data)->locks, serial,
-				     ordered_too);
-		forget_locks(registry, registry->shared_locks, serial, ordered_too);
+			dict_remove_if(&((struct process *)link->data)->locks, forget_lock, &purge);
+		dict_remove_if(&registry->shared_locks, forget_lock, &purge);
 	}
 }
 
@@ -194,7 +155,7 @@ static struct lock *add_lock(struct registry *registry, struct process *process,
 	*lock = (struct lock){ .address = address,
 			       .serial = ++registry->last_lock_serial,
 			       .cls = cls };
-	g_hash_table_insert(lock_table(registry, process, address), address_key(address), lock);
+	dict_add(lock_table(registry, process, address), address, lock);
 	registry->lock_count++;
 	cls->public.instances++;
 	return lock;
@@ -431,7 +392,6 @@ struct process *registry_process(struct registry *registry, uint32_t pid)
 	process = g_new0(struct process, 1);
 	process->pid = pid;
 	process->watch_epoch = 1;
-	process->locks = g_hash_table_new(address_hash, NULL);
 	process->link.data = process;
 	name_process(registry, process, NULL);
 	g_hash_table_insert(registry->processes, GUINT_TO_POINTER(pid), process);
@@ -447,7 +407,7 @@ static void end_program(struct registry *registry, struct process *process)
 {
 	while (process->threads.length)
 		registry_end_thread(registry, g_queue_peek_head(&process->threads), true);
-	retire_all(registry, process->locks);
+	retire_all(registry, &process->locks);
 }
 
 void registry_end_process(struct registry *registry, struct process *process)
@@ -456,7 +416,6 @@ void registry_end_process(struct registry *registry, struct process *process)
 	coverage_process_end(registry->replay->coverage, process);
 	g_hash_table_remove(registry->processes, GUINT_TO_POINTER(process->pid));
 	g_queue_unlink(&registry->process_list, &process->link);
-	g_hash_table_unref(process->locks);
 	g_free(process);
 }
 
@@ -488,5 +447,5 @@ void registry_end_trace(struct registry *registry)
 {
 	while (registry->process_list.head)
 		registry_end_process(registry, registry->process_list.head->data);
-	retire_all(registry, registry->shared_locks);
+	retire_all(registry, &registry->shared_locks);
 }

@@ -16,7 +16,7 @@ struct lock *registry_lock(struct registry *registry, struct process *process,
 /* These give NULL instead. */
 struct process *registry_find_process(struct registry *registry, uint32_t pid);
 struct thread *registry_find_thread(struct registry *registry, uint32_t tid);
-struct lock *registry_find_lock(struct registry *registry, const struct process *process,
+struct lock *registry_find_lock(struct registry *registry, struct process *process,
 				uint64_t address);
 
 /* Every struct process, oldest first. */

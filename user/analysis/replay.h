@@ -13,6 +13,7 @@
 #include <glib.h>
 
 #include "analysis/analysis.h"
+#include "base/dict.h"
 
 /* A thread that holds more than this is taken to have lost its releases. */
 #define REPLAY_MAX_HELD 4096
@@ -43,7 +44,7 @@ struct process {
 	uint32_t watch_epoch; /* changes whenever one of them may have been missed */
 	uint32_t parent_pid;  /* if it is a fork that has not called exec */
 	uint64_t first_lock_serial;
-	GHashTable *locks; /* by address */
+	struct dict locks; /* by address */
 	GQueue threads;
 	GList link; /* in the registry */
 	struct process_coverage *coverage;

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/dict.h"
 #include "import/mono_stacks.h"
 
 #define BUFFER_SIZE (256 << 10) /* also the longest line */
@@ -24,7 +25,7 @@ struct importer {
 	const struct event_sink *sink;
 	struct error *err;
 	struct mono_stacks *stacks;
-	GHashTable *tids; /* Mono's 64-bit thread id -> tid */
+	struct dict tids; /* Mono's 64-bit thread id -> tid */
 	const char *kind_names[MONO_KIND_COUNT];
 	uint64_t line_number;
 	size_t event_count;
@@ -100,14 +101,13 @@ static int send_events(struct importer *importer)
 /* Starts the thread if it is new. It is named by its id in the trace. */
 static uint32_t tid_of(struct importer *importer, uint64_t thread)
 {
-	uint32_t tid = GPOINTER_TO_UINT(g_hash_table_lookup(importer->tids, &thread));
+	uint32_t tid = GPOINTER_TO_UINT(dict_find(&importer->tids, thread));
 	char name[sizeof("ffffffffffffffff")];
 
 	if (tid)
 		return tid;
-	tid = g_hash_table_size(importer->tids) + 1;
-	g_hash_table_insert(importer->tids, g_memdup2(&thread, sizeof(thread)),
-			    GUINT_TO_POINTER(tid));
+	tid = importer->tids.count + 1;
+	dict_add(&importer->tids, thread, GUINT_TO_POINTER(tid));
 	snprintf(name, sizeof(name), "%" PRIx64, thread);
 	add_event(importer, EVENT_THREAD_START, tid)->name =
 		catalog_string(importer->catalog, name);
@@ -207,7 +207,6 @@ int mono_trace_read(struct input *input, const char *binary, struct catalog *cat
 	importer->catalog = catalog;
 	importer->sink = sink;
 	importer->err = err;
-	importer->tids = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
 
 	result = begin(importer);
 	while (!result && importer->lines_size) {
@@ -219,7 +218,7 @@ int mono_trace_read(struct input *input, const char *binary, struct catalog *cat
 		add_event(importer, EVENT_END, 0)->pid = 0;
 		result = send_events(importer);
 	}
-	g_hash_table_destroy(importer->tids);
+	dict_clear(&importer->tids, NULL);
 	mono_stacks_free(importer->stacks);
 	return result;
 }

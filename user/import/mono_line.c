@@ -32,14 +32,23 @@ bool mono_line_is_blank(const char *text)
 	return *skip_spaces(text) == '\n';
 }
 
+/* One more than each hex digit's value, and 0 for any other byte. */
+/* clang-format off */
+static const uint8_t hex_digits[256] = {
+	['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
+	['A'] = 11, 12, 13, 14, 15, 16,
+	['a'] = 11, 12, 13, 14, 15, 16,
+};
+/* clang-format on */
+
 /* The parsers return the end of what they read, or NULL. strtoull() would halve the speed. */
 static const char *parse_hex(const char *at, uint64_t *number)
 {
 	const char *start = at[0] == '0' && (at[1] == 'x' || at[1] == 'X') ? at + 2 : at;
 	uint64_t value = 0;
 
-	for (at = start; g_ascii_isxdigit(*at); at++)
-		value = value << 4 | ((*at & 15) + 9 * (*at >> 6));
+	for (at = start; hex_digits[(uint8_t)*at]; at++)
+		value = (value << 4) + hex_digits[(uint8_t)*at] - 1;
 	*number = value;
 	return at > start && at - start <= 16 ? at : NULL;
 }

@@ -9,11 +9,11 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/dict.h"
 #include "import/load_bias.h"
 #include "symbolize/symbolizer.h"
 
 #define MAX_SAMPLES 64
-#define RECENT_BITS 14
 
 /* What one field of a line stands for: a frame, and those inlined into it. */
 struct resolved {
@@ -30,17 +30,10 @@ struct mono_stacks {
 	uint64_t bias;
 	uint64_t samples[MAX_SAMPLES];
 	size_t sample_count;
-	GHashTable *resolved;
-	/* In front of that table, whose lookups would take a third of the time for a line. */
-	const struct resolved *recent[1 << RECENT_BITS];
+	struct dict resolved;
 };
 
-static guint field_hash(gconstpointer key)
-{
-	return ((const struct mono_frame *)key)->hash;
-}
-
-static gboolean field_equal(gconstpointer left, gconstpointer right)
+static bool field_equal(const void *left, const void *right)
 {
 	const struct mono_frame *a = left, *b = right;
 
@@ -70,7 +63,6 @@ int mono_stacks_new(struct catalog *catalog, const char *binary, struct mono_sta
 		return result;
 	*stacks = g_new0(struct mono_stacks, 1);
 	(*stacks)->catalog = catalog;
-	(*stacks)->resolved = g_hash_table_new_full(field_hash, field_equal, g_free, NULL);
 	if (file) {
 		(*stacks)->binary = file;
 		(*stacks)->symbolizer = symbolizer_new(catalog, &options);
@@ -87,7 +79,7 @@ void mono_stacks_free(struct mono_stacks *stacks)
 		symbolizer_free(stacks->symbolizer);
 		objfile_unref(stacks->binary);
 	}
-	g_hash_table_destroy(stacks->resolved);
+	dict_clear(&stacks->resolved, g_free);
 	g_free(stacks);
 }
 
@@ -148,7 +140,8 @@ static void resolve_address(struct mono_stacks *stacks, struct resolved *resolve
 
 static const struct resolved *resolve(struct mono_stacks *stacks, const struct mono_frame *field)
 {
-	struct resolved *resolved = g_hash_table_lookup(stacks->resolved, field);
+	struct resolved *resolved =
+		dict_find_equal(&stacks->resolved, field->hash, field_equal, field);
 
 	if (resolved)
 		return resolved;
@@ -158,19 +151,8 @@ static const struct resolved *resolve(struct mono_stacks *stacks, const struct m
 		resolve_name(stacks, resolved);
 	else
 		resolve_address(stacks, resolved);
-	g_hash_table_add(stacks->resolved, resolved);
+	dict_add(&stacks->resolved, field->hash, resolved);
 	return resolved;
-}
-
-static const struct resolved *resolve_quickly(struct mono_stacks *stacks,
-					      const struct mono_frame *field)
-{
-	const struct resolved **slot =
-		&stacks->recent[field->hash * 0x9e3779b1 >> (32 - RECENT_BITS)];
-
-	if (!*slot || !field_equal(*slot, field))
-		*slot = resolve(stacks, field);
-	return *slot;
 }
 
 const struct stack *mono_stacks_get(struct mono_stacks *stacks, const struct mono_line *line)
@@ -187,7 +169,7 @@ const struct stack *mono_stacks_get(struct mono_stacks *stacks, const struct mon
 		end = field->name || field->address ? STACK_SITE : STACK_ROOT;
 		if (end == STACK_ROOT)
 			continue;
-		resolved = resolve_quickly(stacks, field);
+		resolved = resolve(stacks, field);
 		for (size_t j = 0; j < resolved->count && depth < STACK_MAX_DEPTH; j++)
 			frames[depth++] = resolved->frames[j];
 	}

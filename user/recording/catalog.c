@@ -7,46 +7,38 @@
 #include <glib.h>
 #include <string.h>
 
+#include "base/dict.h"
+
 #define BLOCK_SIZE (64 << 10)
 
 struct catalog {
 	GStringChunk *strings;
-	GHashTable *modules;
-	GHashTable *frames;
-	GHashTable *stacks;
+	struct dict modules, frames, stacks;
 	GPtrArray *blocks; /* entries are never freed singly, so they are cut from these */
 	size_t block_left;
 };
 
-static uint64_t mix(uint64_t hash, uint64_t value)
+static uint64_t module_hash(const struct module *module)
 {
-	hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-	return hash ^ hash >> 32;
+	return key_mix(key_mix(0, (uintptr_t)module->path), (uintptr_t)module->build_id);
 }
 
-static guint module_hash(gconstpointer key)
-{
-	const struct module *module = key;
-
-	return mix(mix(0, (uintptr_t)module->path), (uintptr_t)module->build_id);
-}
-
-static gboolean module_equal(gconstpointer left, gconstpointer right)
+static bool module_equal(const void *left, const void *right)
 {
 	const struct module *a = left, *b = right;
 
 	return a->path == b->path && a->build_id == b->build_id;
 }
 
-static guint frame_hash(gconstpointer key)
+static uint64_t frame_hash(const struct frame *frame)
 {
-	const struct frame *frame = key;
-	uint64_t hash = mix(mix(frame->type, (uintptr_t)frame->module), frame->offset);
+	uint64_t hash = key_mix(key_mix(frame->type, (uintptr_t)frame->module), frame->offset);
 
-	return mix(mix(mix(hash, (uintptr_t)frame->function), (uintptr_t)frame->file), frame->line);
+	return key_mix(key_mix(key_mix(hash, (uintptr_t)frame->function), (uintptr_t)frame->file),
+		       frame->line);
 }
 
-static gboolean frame_equal(gconstpointer left, gconstpointer right)
+static bool frame_equal(const void *left, const void *right)
 {
 	const struct frame *a = left, *b = right;
 
@@ -54,17 +46,16 @@ static gboolean frame_equal(gconstpointer left, gconstpointer right)
 	       a->file == b->file && a->line == b->line && a->type == b->type;
 }
 
-static guint stack_hash(gconstpointer key)
+static uint64_t stack_hash(const struct stack *stack)
 {
-	const struct stack *stack = key;
 	uint64_t hash = stack->end;
 
 	for (uint32_t i = 0; i < stack->depth; i++)
-		hash = mix(hash, (uintptr_t)stack->frames[i]);
+		hash = key_mix(hash, (uintptr_t)stack->frames[i]);
 	return hash;
 }
 
-static gboolean stack_equal(gconstpointer left, gconstpointer right)
+static bool stack_equal(const void *left, const void *right)
 {
 	const struct stack *a = left, *b = right;
 
@@ -77,9 +68,6 @@ struct catalog *catalog_new(void)
 	struct catalog *catalog = g_new0(struct catalog, 1);
 
 	catalog->strings = g_string_chunk_new(16384);
-	catalog->modules = g_hash_table_new(module_hash, module_equal);
-	catalog->frames = g_hash_table_new(frame_hash, frame_equal);
-	catalog->stacks = g_hash_table_new(stack_hash, stack_equal);
 	catalog->blocks = g_ptr_array_new_with_free_func(g_free);
 	return catalog;
 }
@@ -88,9 +76,9 @@ void catalog_free(struct catalog *catalog)
 {
 	if (!catalog)
 		return;
-	g_hash_table_destroy(catalog->stacks);
-	g_hash_table_destroy(catalog->frames);
-	g_hash_table_destroy(catalog->modules);
+	dict_clear(&catalog->stacks, NULL);
+	dict_clear(&catalog->frames, NULL);
+	dict_clear(&catalog->modules, NULL);
 	g_ptr_array_unref(catalog->blocks);
 	g_string_chunk_free(catalog->strings);
 	g_free(catalog);
@@ -108,15 +96,16 @@ static void *allocate(struct catalog *catalog, size_t size)
 }
 
 /* Returns the entry of @set that equals @key, adding a copy if there is none. */
-static const void *intern(struct catalog *catalog, GHashTable *set, const void *key, size_t size)
+static const void *intern(struct catalog *catalog, struct dict *set, uint64_t hash,
+			  bool (*equal)(const void *, const void *), const void *key, size_t size)
 {
 	/* Every kind of entry starts with its id. */
-	uint32_t *entry = g_hash_table_lookup(set, key);
+	uint32_t *entry = dict_find_equal(set, hash, equal, key);
 
 	if (!entry) {
 		entry = memcpy(allocate(catalog, size), key, size);
-		*entry = g_hash_table_size(set) + 1;
-		g_hash_table_add(set, entry);
+		*entry = set->count + 1;
+		dict_add(set, hash, entry);
 	}
 	return entry;
 }
@@ -135,7 +124,8 @@ const struct module *catalog_module(struct catalog *catalog, const char *path, c
 		.build_id = catalog_string(catalog, build_id),
 	};
 
-	return intern(catalog, catalog->modules, &key, sizeof(key));
+	return intern(catalog, &catalog->modules, module_hash(&key), module_equal, &key,
+		      sizeof(key));
 }
 
 const struct frame *catalog_frame(struct catalog *catalog, const struct frame *frame)
@@ -144,7 +134,7 @@ const struct frame *catalog_frame(struct catalog *catalog, const struct frame *f
 
 	key.function = catalog_string(catalog, frame->function);
 	key.file = catalog_string(catalog, frame->file);
-	return intern(catalog, catalog->frames, &key, sizeof(key));
+	return intern(catalog, &catalog->frames, frame_hash(&key), frame_equal, &key, sizeof(key));
 }
 
 const struct stack *catalog_stack(struct catalog *catalog, const struct frame *const *frames,
@@ -164,7 +154,7 @@ const struct stack *catalog_stack(struct catalog *catalog, const struct frame *c
 	key.stack.end = end;
 	key.stack.depth = depth;
 	memcpy(key.stack.frames, frames, depth * sizeof(frames[0]));
-	return intern(catalog, catalog->stacks, &key,
+	return intern(catalog, &catalog->stacks, stack_hash(&key.stack), stack_equal, &key,
 		      sizeof(key.stack) + depth * sizeof(frames[0]));
 }
 

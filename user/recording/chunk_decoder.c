@@ -48,7 +48,7 @@ void chunk_decoder_free(struct chunk_decoder *decoder)
 	g_free(decoder);
 }
 
-static inline uint64_t get_varint(struct chunk_decoder *decoder, struct cursor *cursor)
+static uint64_t get_long_varint(struct chunk_decoder *decoder, struct cursor *cursor)
 {
 	uint64_t value = 0;
 
@@ -61,6 +61,19 @@ static inline uint64_t get_varint(struct chunk_decoder *decoder, struct cursor *
 	}
 	decoder->malformed = true;
 	return 0;
+}
+
+/* Nearly all have one byte or two, in no order that a branch could predict. */
+static inline uint64_t get_varint(struct chunk_decoder *decoder, struct cursor *cursor)
+{
+	const uint8_t *at = cursor->at;
+	unsigned int more;
+
+	if (cursor->end - at < 2 || at[0] & at[1] & 0x80)
+		return get_long_varint(decoder, cursor);
+	more = at[0] >> 7;
+	cursor->at += 1 + more;
+	return (at[0] & 0x7f) | (at[1] << 7) * more;
 }
 
 static inline uint64_t get_signed(struct chunk_decoder *decoder, struct cursor *cursor)
