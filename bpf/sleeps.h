@@ -148,6 +148,25 @@ static __always_inline bool wait_was_woken(const struct thread *thread)
 	return (thread->wake_futex ^ thread->wait.sleep.futex) % PAGE_SIZE == 0;
 }
 
+/* When the wait began. A signal cuts one wait for a lock into several sleeps. */
+static __always_inline __u64 wait_since(const struct thread *thread)
+{
+	const struct wire_sleep *sleep = &thread->wait.sleep;
+
+	return thread->unwoken_futex == sleep->futex ? thread->unwoken_ns : sleep->start_ns;
+}
+
+static __always_inline void wait_note_outcome(struct thread *thread)
+{
+	if (wait_was_woken(thread)) {
+		thread->wait.flags |= WAIT_WOKEN;
+		thread->unwoken_futex = 0;
+	} else {
+		thread->unwoken_ns = wait_since(thread);
+		thread->unwoken_futex = thread->wait.sleep.futex;
+	}
+}
+
 static __always_inline void sleep_end(void *ctx, struct thread *thread, __u64 now)
 {
 	struct wire_sleep *sleep = &thread->wait.sleep;
@@ -165,8 +184,8 @@ static __always_inline void sleep_end(void *ctx, struct thread *thread, __u64 no
 			wait_choose(thread, now);
 	}
 
-	if (sleep->futex && wait_was_woken(thread))
-		thread->wait.flags |= WAIT_WOKEN;
+	if (sleep->futex)
+		wait_note_outcome(thread);
 	thread->wake_futex = 0;
 	if (thread->wait.flags & (WAIT_ANNOUNCED | WAIT_LOGGED))
 		wait_send(ctx, thread, WIRE_WAIT);
@@ -296,5 +315,5 @@ static __always_inline void sleep_wake(void *ctx, struct thread *thread, struct 
 	wait->waker_tid = waker->id.tid;
 	wait->waker_stack = task_stack(waker, current, NULL);
 	sleep_end_missed(ctx, waker);
-	off_cpu_send(ctx, waker, wait->sleep.start_ns);
+	off_cpu_send(ctx, waker, wait_since(thread));
 }

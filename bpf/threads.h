@@ -28,6 +28,9 @@ struct thread {
 	__u32 sleeps_sent;
 	__u64 run_delay_ns; /* from its last wake-up to a CPU */
 	__u64 wake_futex;   /* that its last waker named, or NOT_A_FUTEX; 0 if none has been seen */
+	/* If no wake has ended its latest waits on this futex: when the first of them began. */
+	__u64 unwoken_futex;
+	__u64 unwoken_ns;
 	__u32 site;
 	__u32 site_us[SLEEP_SITES]; /* how long it last slept at each of a few places, hashed */
 };

@@ -32,6 +32,12 @@ def test_a_wait_whose_waker_came_early_is_not_called_interrupted(tmp_path):
     assert " wait-end " in out and "+interrupted" not in out
 
 
+def test_the_holders_sleeps_count_for_all_of_an_interrupted_wait():
+    holder = lock_named(trace("--", build("interrupted.c"), status=0), "the_lock")["holders"][0]
+    assert holder["sleep_call"] == "clock_nanosleep"
+    assert holder["sleep_call_ns"] > 0.6 * holder["wait_ns"]
+
+
 def test_no_call_is_missed_across_fork_and_exec():
     result = trace("--", build("capture.c"), "family", status=0)
     assert_whole(result)
@@ -92,8 +98,7 @@ def test_a_stack_deeper_than_the_limit_is_marked():
 
 
 def test_a_storm_of_waits_is_sampled_and_still_adds_up():
-    done = lockbpf("-f", "json", "--overhead", 0, "--",
-                   "nice", "-n", -15, build("capture.c"), "storm", 2000)
+    done = lockbpf("-f", "json", "--overhead", 0, "--", build("capture.c"), "storm", 2000)
     result = json.loads(done.stdout)
     clock_ns = int(re.search(r"waited (\d+)", done.stderr)[1])
     assert result["coverage"]["sampled_waits"] > 0
