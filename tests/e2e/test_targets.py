@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import LOCKBPF, build, functions, lock_named, lockbpf, need, skip
+from terminal import eventually
 
 ROUNDS = 10
 CAPABILITIES = "bpf,perfmon,sys_ptrace,dac_read_search,checkpoint_restore,ipc_lock,sys_nice"
@@ -58,6 +59,11 @@ def is_probed(pid):
         elif code and line.startswith("Anonymous:") and int(line.split()[1]):
             return True
     return False
+
+
+def has_perf_links(pid):
+    return not subprocess.run(["grep", "-rqs", "link_type:.perf", f"/proc/{pid}/fdinfo"],
+                              check=False).returncode
 
 
 def child_of(pid):
@@ -181,6 +187,7 @@ def test_a_leader_that_exits_after_attach(spawn):
     target = spawn(build("targets.c"), "leader-exits")
     tracer = Tracer(spawn, "-p", target.pid)
     cue(target)
+    eventually(lambda: has_perf_links(tracer.process.pid))  # so the leader's probes are off
     cue_again_once_probed(target, lambda: max(map(int, os.listdir(f"/proc/{target.pid}/task"))))
     assert_blamed(tracer.result())
 

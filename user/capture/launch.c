@@ -283,11 +283,6 @@ void launch_free(struct launch *launch)
 	g_free(launch);
 }
 
-uint32_t launch_pid(const struct launch *launch)
-{
-	return launch->pid;
-}
-
 bool launch_ended(struct launch *launch, int *status)
 {
 	if (launch->detached && !launch->ended &&

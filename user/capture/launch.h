@@ -23,7 +23,6 @@ int launch_start(const struct capture_options *options, const struct rlimit *fil
 void launch_release(struct launch *launch);
 void launch_free(struct launch *launch);
 
-uint32_t launch_pid(const struct launch *launch);
 bool launch_ended(struct launch *launch, int *status);
 
 /* Readable when there is news. */

@@ -176,7 +176,10 @@ static void request_probes(struct session *session, struct traced_process *proce
 		targets_want_probes(session, process);
 		return;
 	}
-	request.live_tid = process->probes_tid = process_live_tid(process->process);
+	request.live_tid = process_live_tid(process->process);
+	/* The record of that thread's exit is still to be read, and will not be recognised then. */
+	request.links_lost |= process->probes_tid && process->probes_tid != request.live_tid;
+	process->probes_tid = request.live_tid;
 	session->found_functions |= request.plans->len;
 	process->wants_probes = process->new_program = process->links_lost = false;
 	process->parent_pid = 0;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define PF_EXITING 0x00000004
 #define PF_KTHREAD 0x00200000
 /* In /proc/PID/stat, the flags are this many fields after the name. */
 #define STAT_FLAGS_FIELD 7
@@ -55,14 +56,19 @@ bool procfs_status(uint32_t tid, struct task_status *status)
 	return status->pid;
 }
 
-bool procfs_is_kernel_thread(uint32_t tid)
+static unsigned long task_flags(uint32_t tid)
 {
 	g_autofree char *text = read_text(tid, "stat");
 	const char *at = text ? strrchr(text, ')') : NULL;
 
 	for (int i = 0; at && i < STAT_FLAGS_FIELD; i++)
 		at = strchr(at + 1, ' ');
-	return at && (strtoul(at, NULL, 10) & PF_KTHREAD);
+	return at ? strtoul(at, NULL, 10) : 0;
+}
+
+bool procfs_is_kernel_thread(uint32_t tid)
+{
+	return task_flags(tid) & PF_KTHREAD;
 }
 
 GArray *procfs_list_ids(const char *directory)
@@ -84,7 +90,9 @@ bool procfs_is_live_thread(uint32_t pid, uint32_t tid)
 {
 	struct task_status status;
 
-	return procfs_status(tid, &status) && status.pid == pid && status.has_memory;
+	/* An exit can be reported while the thread still has the memory. */
+	return procfs_status(tid, &status) && status.pid == pid && status.has_memory &&
+	       !(task_flags(tid) & PF_EXITING);
 }
 
 uint32_t procfs_live_tid(uint32_t pid)
