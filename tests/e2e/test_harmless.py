@@ -124,6 +124,16 @@ def test_job_control_reaches_a_launched_command(spawn):
     assert tracer.returncode == 7
 
 
+def test_the_terminal_cannot_suspend_a_tracer_that_keeps_a_budget(spawn):
+    target = spawn(build("budget.c"), "surge")
+    tracer = spawn(LOCKBPF, "-p", target.pid, "-d", 0, ready=False, process_group=0)
+    assert target.stdout.readline() == "probed\n"
+    for number in (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
+        tracer.send_signal(number)
+    finish(target)
+    assert tracer.wait(timeout=30) == 0
+
+
 def test_no_ptrace_leaves_the_command_to_a_debugger():
     done = lockbpf("--no-ptrace", "--", "grep", "TracerPid", "/proc/self/status")
     assert done.stdout.startswith("TracerPid:\t0\n")

@@ -17,7 +17,7 @@ static char unprobed_code[128];
 
 static bool probed(void)
 {
-	return memcmp(unprobed_code, pthread_mutex_lock, sizeof(unprobed_code)) != 0;
+	return memcmp(unprobed_code, (const char *)pthread_mutex_lock, sizeof(unprobed_code)) != 0;
 }
 
 static void take_hot(int times)

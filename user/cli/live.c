@@ -54,8 +54,11 @@ static void catch_signals(const struct options *options)
 	}
 	/* Suspended inside a window, we would leave the probes on with nobody to keep the budget.
 	 */
-	if (!options->launch && options->overhead_percent > 0)
+	if (!options->launch && options->overhead_percent > 0) {
 		signal(SIGTSTP, SIG_IGN);
+		signal(SIGTTIN, SIG_IGN);
+		signal(SIGTTOU, SIG_IGN);
+	}
 }
 
 static void warn(const char *sentence)
