@@ -80,7 +80,7 @@ def test_the_answer_comes_first(page):
 def test_a_deadlock_shows_who_is_stuck(page):
     page.open(deadlock_recording())
     assert "deadlock: busy_lock" in page.find(".finding").text
-    _, _, lock, waits_at, owner, _ = page.texts("#stuck td")
+    _, _, lock, waits_at, owner, _, _ = page.texts("#stuck td")
     assert (lock, waits_at.split()[0], owner.split()[0]) == ("busy_lock", "take_both", "holder")
 
 

@@ -92,8 +92,10 @@ def test_locks_that_nobody_waited_for():
 
 def test_hung_process_leads_with_its_open_wait(spawn):
     target = spawn(build("screens.c"), "stalled", "attached")
-    check(text_of("-p", target.pid, "-d", "1"), r"1 thread still waiting:",
+    check(text_of("-p", target.pid, "-d", "3"), r"1 thread still waiting:",
           rf"  waiter \(tid \d+\) .* front_lock +take_front +screens \(tid {target.pid}\)",
+          rf"  The owner screens \(tid {target.pid}\) was last seen asleep at",
+          r" +stalled +screens",
           "No findings", "  No lock call was seen")
 
 

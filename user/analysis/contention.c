@@ -331,6 +331,7 @@ static bool list_open(const struct replay *replay, const struct call_wait *waits
 {
 	const struct wait *wait = &waits->wait;
 	uint64_t start_ns = wait->start_ns, end_ns = replay->now_ns;
+	const struct thread *owner = registry_find_thread(replay->registry, waits->rest.thread.tid);
 	struct open_wait open = {
 		.thread = wait->thread->ref,
 		.lock = &wait->lock->cls->public,
@@ -344,6 +345,8 @@ static bool list_open(const struct replay *replay, const struct call_wait *waits
 	if (!wait->weight || open.lock->kind == LOCK_FUTEX ||
 	    !coverage_clip(replay, &start_ns, &end_ns) || list->len >= MAX_ENDED_OPEN_WAITS)
 		return false;
+	if (owner && owner->asleep_ns >= wait->start_ns)
+		open.owner_asleep = replay_site(replay, owner->asleep_stack);
 	g_array_append_val(list, open);
 	return true;
 }

@@ -172,6 +172,10 @@ static void thread_event(struct replay *replay, struct thread *thread, const str
 	case EVENT_WAIT_END:
 		contention_wait_end(replay->contention, thread, event);
 		break;
+	case EVENT_OWNER_ASLEEP:
+		thread->asleep_stack = event->stack;
+		thread->asleep_ns = replay->now_ns;
+		break;
 	case EVENT_OFF_CPU:
 		activity_off_cpu(replay, thread, event);
 		break;
@@ -257,7 +261,7 @@ static void other_event(struct replay *replay, const struct event *event)
 static bool is_thread_event(enum event_type type)
 {
 	return (type >= EVENT_ACQUIRE && type <= EVENT_BLOCKED) || type == EVENT_THREAD_STACK ||
-	       type == EVENT_THREAD_NAME;
+	       type == EVENT_THREAD_NAME || type == EVENT_OWNER_ASLEEP;
 }
 
 void replay_event(struct replay *replay, const struct event *event)

@@ -105,7 +105,9 @@ struct thread {
 	/* Its last release of a known hold, for the wake that may follow. */
 	uint64_t released_serial;
 	const struct stack *released_stack;
-	uint64_t released_since_ns; /* 0 if unknown */
+	uint64_t released_since_ns;	  /* 0 if unknown */
+	const struct stack *asleep_stack; /* of its last EVENT_OWNER_ASLEEP */
+	uint64_t asleep_ns;
 	struct activity_log *activity;
 	struct call_wait *waits;
 	struct thread_spans *spans;

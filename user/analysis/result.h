@@ -110,7 +110,8 @@ struct open_wait {
 	const struct lock_class *lock;
 	struct site site;
 	struct thread_ref owner;
-	struct site owner_site; /* where the owner took it */
+	struct site owner_site;	  /* where the owner took it */
+	struct site owner_asleep; /* where it was last seen in a long sleep, during this wait */
 	uint64_t wait_ns;
 	bool older_than_trace;
 };

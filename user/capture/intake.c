@@ -262,6 +262,19 @@ static bool known_idle(const struct session *session, const struct wire_task *ta
 	       thread->waited.lock.kind == LOCK_NONE;
 }
 
+/* A hang is often an owner that sleeps with its lock. Its stack is taken once for each sleep. */
+static void watch_owner(struct session *session, struct wire_task *task)
+{
+	struct traced_thread *thread = session_thread(session, task->life.header.tid);
+
+	if (!thread || thread->waited_for_ns <= session->snapshot_ns ||
+	    !(task->life.flags & TASK_SLEEPING) || thread->switches != task->switches ||
+	    thread->shown_switches == task->switches)
+		return;
+	thread->shown_switches = task->switches;
+	task->life.flags |= TASK_SHOW_OWNER;
+}
+
 static void on_task(void *context, const struct wire_task *seen)
 {
 	struct session *session = context;
@@ -276,7 +289,8 @@ static void on_task(void *context, const struct wire_task *seen)
 	}
 	if (session->wants_thread_stacks && task.life.flags & TASK_SLEEPING)
 		task.life.flags |= TASK_SHOW_STACK;
-	if (process && task.life.flags & (TASK_NEW_WAIT | TASK_SHOW_STACK)) {
+	watch_owner(session, &task);
+	if (process && task.life.flags & (TASK_NEW_WAIT | TASK_SHOW_STACK | TASK_SHOW_OWNER)) {
 		unwind_sleeper(process->process, &task.regs, task.life.time_ns, &stack);
 		if (task.wait.flags & WAIT_EXISTING && task.life.flags & TASK_NEW_WAIT)
 			process->walked_ns = clock_now_ns();

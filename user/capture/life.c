@@ -182,10 +182,13 @@ uint64_t deliver_task(struct session *session, const struct queued *item)
 	thread->switches = task->switches;
 	thread->seen_ns = session->now_ns;
 
-	walked = task->life.flags & TASK_SHOW_STACK
+	walked = task->life.flags & (TASK_SHOW_STACK | TASK_SHOW_OWNER)
 			 ? stacks_find(session, process, task->wait.sleep.stack)
 			 : NULL;
-	if (walked && process->probed)
+	if (walked && task->life.flags & TASK_SHOW_OWNER)
+		session_emit(session, EVENT_OWNER_ASLEEP, process->pid, thread->tid)->stack =
+			walked->stack;
+	if (walked && task->life.flags & TASK_SHOW_STACK && process->probed)
 		session_emit(session, EVENT_THREAD_STACK, process->pid, thread->tid)->stack =
 			walked->stack;
 	return 0;

@@ -30,6 +30,7 @@ enum queued_type {
 
 /* Set by the loader in a struct wire_task: its wait.sleep.stack is wanted as an event. */
 #define TASK_SHOW_STACK (1U << 31)
+#define TASK_SHOW_OWNER (1U << 30)
 
 /* A lock as events name it. */
 struct lock_ref {
@@ -92,6 +93,8 @@ struct traced_thread {
 	uint64_t seen_ns;
 	uint64_t switches;
 	uint32_t seen_owner;
+	uint64_t waited_for_ns;	 /* when a lock that had a waiter last named it as its owner */
+	uint64_t shown_switches; /* tells the sleep whose stack has been taken for that */
 };
 
 struct traced_process {

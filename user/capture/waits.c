@@ -243,6 +243,7 @@ void deliver_task_wait(struct session *session, struct traced_thread *thread,
 {
 	const struct wire_wait *wait = &task->wait;
 	uint32_t last_owner = thread->seen_owner, owner, tid;
+	struct traced_thread *holder;
 	struct event *event;
 
 	thread->seen_owner = 0;
@@ -254,6 +255,9 @@ void deliver_task_wait(struct session *session, struct traced_thread *thread,
 		return;
 
 	thread->seen_owner = classify_owner(thread->waited.layout, &wait->sleep, wait->words);
+	holder = session_thread(session, owner_tid(session, thread, thread->seen_owner));
+	if (holder)
+		holder->waited_for_ns = session->now_ns;
 	if (thread->switches != task->switches)
 		return;
 	owner = thread->seen_owner == last_owner ? last_owner : 0;

@@ -33,6 +33,7 @@ static const char *const type_names[] = {
 	[EVENT_FAILED_STACKS] = "failed-stacks",
 	[EVENT_NOTE] = "note",
 	[EVENT_END] = "end",
+	[EVENT_OWNER_ASLEEP] = "owner-asleep",
 };
 _Static_assert(sizeof(type_names) / sizeof(type_names[0]) == EVENT_TYPE_COUNT, "name every type");
 

@@ -101,6 +101,10 @@ enum event_type {
 	EVENT_FAILED_STACKS, /* value: events sent without the stack that they should have had */
 	EVENT_NOTE,	     /* name: a sentence on what the trace could not see; pid may be 0 */
 	EVENT_END,	     /* the trace ended in good order */
+
+	/* stack: where the owner of a lock that others wait for has slept since the last snapshot.
+	 */
+	EVENT_OWNER_ASLEEP,
 	EVENT_TYPE_COUNT
 };
 

@@ -102,6 +102,7 @@ static void put_open_wait(struct html_data *data, const struct result *result, s
 	html_put_stack(data, "stack", wait->site);
 	put_owned(json, "owner", wait->owner.tid ? thread_label(&wait->owner) : NULL);
 	html_put_stack(data, "owner_stack", wait->owner_site);
+	html_put_stack(data, "owner_asleep", wait->owner_asleep);
 	json_uint(json, "wait_ns", wait->wait_ns);
 	json_bool(json, "older_than_trace", wait->older_than_trace);
 	json_object_close(json);

@@ -227,6 +227,7 @@ static void put_open_wait(yajl_gen json, const struct open_wait *wait)
 	json_stack(json, "waiter", wait->site.stack);
 	json_uint(json, "owner_tid", wait->owner.tid);
 	json_stack(json, "holder", wait->owner_site.stack);
+	json_stack(json, "owner_asleep", wait->owner_asleep.stack);
 	json_object_close(json);
 }
 

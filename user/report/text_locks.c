@@ -10,6 +10,7 @@
 #define MAX_PROCESSES 5
 #define MAX_EXPLAINED 2
 #define MAX_HOLDERS 3
+#define OWNER_FRAMES 6
 #define MIN_EXPLAINED_SHARE 0.15
 #define LITTLE_WAITING 0.01
 /* A busy lock always has waiters; only a long wait is news. */
@@ -300,6 +301,27 @@ static size_t take_alike(GPtrArray *waits)
 	return count - kept;
 }
 
+/* Each stack starts at the library call that sleeps, which says what the owner is waiting for. */
+static void print_sleeping_owners(struct page *page, const GPtrArray *waits)
+{
+	g_autoptr(GHashTable) told = g_hash_table_new(NULL, NULL);
+
+	for (size_t i = 0; i < waits->len; i++) {
+		const struct open_wait *wait = waits->pdata[i];
+		struct site site = wait->owner_asleep;
+		g_autofree char *owner = NULL;
+
+		if (!page->verbose && g_hash_table_size(told) == MAX_MINOR_ROWS)
+			return;
+		if (!site.stack || !g_hash_table_add(told, GUINT_TO_POINTER(wait->owner.tid)))
+			continue;
+		owner = thread_and_tid(&wait->owner);
+		site.frame -= site.frame > 0;
+		page_line(page, 2, "The owner %s was last seen asleep at", owner);
+		text_print_stack(page, 6, site, page->verbose ? UINT32_MAX : OWNER_FRAMES);
+	}
+}
+
 static gboolean is_stuck_without_owner(const void *data, const void *unused G_GNUC_UNUSED)
 {
 	const struct open_wait *wait = data;
@@ -321,7 +343,7 @@ void text_print_open_waits(struct page *page, const struct result *result,
 	};
 	g_autoptr(table_t) table = table_new(columns, G_N_ELEMENTS(columns));
 	g_autoptr(GPtrArray) waits = g_ptr_array_new();
-	bool ownerless;
+	g_autoptr(GPtrArray) left = NULL;
 
 	for (size_t i = 0; i < result->open_wait_count; i++)
 		if ((!only || result->open_waits[i].lock == only) &&
@@ -329,20 +351,21 @@ void text_print_open_waits(struct page *page, const struct result *result,
 			g_ptr_array_add(waits, (void *)&result->open_waits[i]);
 	if (!waits->len)
 		return;
-	ownerless = g_ptr_array_find_with_equal_func(waits, NULL, is_stuck_without_owner, NULL);
+	left = g_ptr_array_copy(waits, NULL, NULL);
 	page_gap(page);
 	page_line(page, 0, "%s%s %s%s still waiting:%s", page_ink(page, INK_WARNING),
 		  COUNTED(waits->len, "thread"), page_ink(page, INK_PLAIN));
 	for (size_t i = 0; page->verbose && i < waits->len; i++)
 		add_open_wait(table, waits->pdata[i], 1);
-	for (size_t rows = 0; !page->verbose && waits->len && rows < MAX_ROWS; rows++) {
-		const struct open_wait *wait = waits->pdata[0];
+	for (size_t rows = 0; !page->verbose && left->len && rows < MAX_ROWS; rows++) {
+		const struct open_wait *wait = left->pdata[0];
 
-		add_open_wait(table, wait, take_alike(waits));
+		add_open_wait(table, wait, take_alike(left));
 	}
 	table_print(table, page, 2);
-	page_rest(page, 2, page->verbose ? 0 : waits->len);
-	if (ownerless)
+	page_rest(page, 2, page->verbose ? 0 : left->len);
+	print_sleeping_owners(page, waits);
+	if (g_ptr_array_find_with_equal_func(waits, NULL, is_stuck_without_owner, NULL))
 		page_line(
 			page, 2,
 			"Readers and some kinds of lock record no owner, so a deadlock cannot be ruled out.");

@@ -92,8 +92,8 @@ static void scene_init(struct scene *scene, const char *name)
 	scene->kinds[2].severity = SEVERITY_NOTE;
 	for (int i = 0; i < MANY; i++)
 		scene->findings[i] = &scene->kinds[(i > 0) + (i > 30)];
-	scene->open_wait =
-		(struct open_wait){ thread, scene->locks[0], site, thread, site, NS_PER_S, true };
+	scene->open_wait = (struct open_wait){ thread, scene->locks[0], site, thread, site,
+					       site,   NS_PER_S,	true };
 	scene->span_wait = (struct span_wait){ scene->locks[0], NS_PER_S };
 	scene->span =
 		(struct span){ name, .calls = { .count = 1200, .total_ns = 4 * NS_PER_S },

@@ -153,6 +153,7 @@ function showOpenWaits() {
       cell: (wait) => (wait.owner ? threadView(wait.owner, wait.owner_tid) : "unknown"),
     },
     { title: "Taken at", cell: (wait) => stackView(stacks[wait.owner_stack]) },
+    { title: "Owner asleep at", cell: (wait) => stackView(stacks[wait.owner_asleep]) },
   ];
   byId("stuck").hidden = false;
   byId("stuck").append(new Table({ columns, rows: report.open_waits, sortedBy: "For" }).element);
