@@ -27,7 +27,7 @@ struct dump {
 	FILE *final_out;
 	int error; /* the errno of making that file */
 	/* Catalog pointers to their text: each is made once, however many events have it. */
-	GHashTable *names, *stacks;
+	GHashTable *names, *frames;
 };
 
 static void *events_start(const struct format_options *options)
@@ -41,7 +41,7 @@ static void *events_start(const struct format_options *options)
 		dump->error = dump->out ? 0 : errno;
 	}
 	dump->names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	dump->stacks = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	dump->frames = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	return dump;
 }
 
@@ -52,7 +52,7 @@ static void events_free(void *state)
 	if (dump->final_out && dump->out)
 		fclose(dump->out);
 	g_hash_table_unref(dump->names);
-	g_hash_table_unref(dump->stacks);
+	g_hash_table_unref(dump->frames);
 	g_free(dump);
 }
 
@@ -67,31 +67,33 @@ static const char *name_text(struct dump *dump, const char *name)
 	return text;
 }
 
-static const char *stack_text(struct dump *dump, const struct stack *stack)
+static const char *frame_text(struct dump *dump, const struct frame *frame)
 {
-	const char *known = g_hash_table_lookup(dump->stacks, stack);
+	const char *known = g_hash_table_lookup(dump->frames, frame);
+	g_autofree char *label = NULL, *location = NULL;
 	GString *text;
 
 	if (known)
 		return known;
+	label = frame_label(frame);
+	location = frame_location(frame);
 	text = g_string_new(NULL);
-	for (uint32_t i = 0; i < stack->depth; i++) {
-		const struct frame *frame = stack->frames[i];
-		g_autofree char *label = frame_label(frame);
-		g_autofree char *location = frame_location(frame);
-
-		g_string_append_printf(text, "\t%s", label);
-		if (location)
-			g_string_append_printf(text, "  %s", location);
-		if (frame->type != FRAME_NATIVE)
-			g_string_append_printf(text, "  (%s)", frame_type_name(frame->type));
-		g_string_append_c(text, '\n');
-	}
-	if (stack->end == STACK_TRUNCATED || stack->end == STACK_BROKEN)
-		g_string_append(text,
-				stack->end == STACK_BROKEN ? "\t[broken]\n" : "\t[truncated]\n");
-	g_hash_table_insert(dump->stacks, (void *)stack, text->str);
+	g_string_append_printf(text, "\t%s", label);
+	if (location)
+		g_string_append_printf(text, "  %s", location);
+	if (frame->type != FRAME_NATIVE)
+		g_string_append_printf(text, "  (%s)", frame_type_name(frame->type));
+	g_string_append_c(text, '\n');
+	g_hash_table_insert(dump->frames, (void *)frame, text->str);
 	return g_string_free(text, FALSE);
+}
+
+static void print_stack(struct dump *dump, const struct stack *stack)
+{
+	for (uint32_t i = 0; i < stack->depth; i++)
+		fputs(frame_text(dump, stack->frames[i]), dump->out);
+	if (stack->end == STACK_TRUNCATED || stack->end == STACK_BROKEN)
+		fputs(stack->end == STACK_BROKEN ? "\t[broken]\n" : "\t[truncated]\n", dump->out);
 }
 
 static void mark_lines(struct dump *dump, const struct lock_class *lock)
@@ -140,7 +142,7 @@ static void events_event(void *state, const struct event *event, const struct lo
 		fprintf(out, " name=%s", name_text(dump, name));
 	fputc('\n', out);
 	if (event->stack)
-		fputs(stack_text(dump, event->stack), out);
+		print_stack(dump, event->stack);
 }
 
 static void copy_top_locks(struct dump *dump, const struct result *result)

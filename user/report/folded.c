@@ -1,39 +1,67 @@
 /* Folded stacks, for flame graph tools: "main;handle_get;cache_lookup;[cache.lock] NANOSECONDS". */
 #include <inttypes.h>
-#include <string.h>
 
 #include "report/export.h"
 #include "report/names.h"
 
-/* The lock comes last, in brackets: readers take a name that ends in " 12" for a second count. */
-static char *fold(const struct contention *row, enum stack_choice by)
+/* A line is a NULL-ended list of interned parts, since all the text may not fit in memory. */
+struct parts {
+	GStringChunk *texts;
+	GHashTable *by_frame;
+};
+
+static const char *part(struct parts *parts, const char *open, const char *name, const char *close)
 {
-	struct site site = sample_site(row, by);
-	g_autofree char *lock = name_without(row->lock->name, ";");
-	GString *line = g_string_new(NULL);
+	g_autofree char *safe = name_without(name, ";");
+	g_autofree char *text = g_strconcat(open, safe, close, NULL);
 
-	if (!site.stack)
-		g_string_append_printf(line, "%s;", sample_placeholder(row, by));
-	else if (site.stack->end != STACK_ROOT)
-		g_string_append(line, CALLERS_UNKNOWN ";");
-	for (uint32_t i = site.stack ? site.stack->depth : 0; i > site.frame; i--) {
-		g_autofree char *label = frame_label(site.stack->frames[i - 1]);
-		g_autofree char *function = name_without(label, ";");
-
-		g_string_append_printf(line, "%s;", function);
-	}
-	g_string_append_printf(line, "[%s]", lock);
-	return g_string_free(line, FALSE);
+	return g_string_chunk_insert_const(parts->texts, text);
 }
 
-static int compare_lines(const void *a, const void *b, void *unused G_GNUC_UNUSED)
+static const char *frame_part(struct parts *parts, const struct frame *frame)
 {
-	return strcmp(a, b);
+	const char *text = g_hash_table_lookup(parts->by_frame, frame);
+
+	if (!text) {
+		g_autofree char *label = frame_label(frame);
+
+		text = part(parts, "", label, ";");
+		g_hash_table_insert(parts->by_frame, (void *)frame, (void *)text);
+	}
+	return text;
+}
+
+/* The lock comes last, in brackets: readers take a name that ends in " 12" for a second count. */
+static const char **fold(struct parts *parts, const struct contention *row, enum stack_choice by)
+{
+	struct site site = sample_site(row, by);
+	uint32_t depth = site.stack ? site.stack->depth : 0;
+	const char **line = g_new0(const char *, depth + 3), **next = line;
+
+	if (!site.stack)
+		*next++ = part(parts, "", sample_placeholder(row, by), ";");
+	else if (site.stack->end != STACK_ROOT)
+		*next++ = part(parts, "", CALLERS_UNKNOWN, ";");
+	for (uint32_t i = depth; i > site.frame; i--)
+		*next++ = frame_part(parts, site.stack->frames[i - 1]);
+	*next = part(parts, "[", row->lock->name, "]");
+	return line;
+}
+
+static int compare_lines(const void *left, const void *right, void *unused G_GNUC_UNUSED)
+{
+	const char *const *a = left, *const *b = right;
+
+	for (; *a && *a == *b; a++)
+		b++;
+	return g_strcmp0(*a, *b);
 }
 
 static gboolean print_line(void *line, void *wait_ns, void *out)
 {
-	fprintf(out, "%s %" PRIu64 "\n", (char *)line, *(uint64_t *)wait_ns);
+	for (const char **text = line; *text; text++)
+		fputs(*text, out);
+	fprintf(out, " %" PRIu64 "\n", *(uint64_t *)wait_ns);
 	return FALSE;
 }
 
@@ -41,10 +69,11 @@ static int folded_finish(void *state, const struct result *result, struct error 
 {
 	const struct format_options *options = state;
 	g_autoptr(GTree) lines = g_tree_new_full(compare_lines, NULL, g_free, g_free);
+	struct parts parts = { g_string_chunk_new(4096), g_hash_table_new(NULL, NULL) };
 
 	for (size_t i = 0; i < result->contention_count; i++) {
 		const struct contention *row = result->contention[i];
-		g_autofree char *line = fold(row, options->by);
+		g_autofree const char **line = fold(&parts, row, options->by);
 		uint64_t *wait_ns = g_tree_lookup(lines, line);
 
 		if (!wait_ns) {
@@ -54,6 +83,8 @@ static int folded_finish(void *state, const struct result *result, struct error 
 		*wait_ns += row->wait_ns;
 	}
 	g_tree_foreach(lines, print_line, options->out);
+	g_hash_table_unref(parts.by_frame);
+	g_string_chunk_free(parts.texts);
 	return 0;
 }
 
