@@ -252,7 +252,7 @@ struct class_state *classes_find(struct classes *classes, const struct process *
 {
 	struct site site = replay_site(classes->replay, event->stack);
 	struct class_key key = { process->scope, event->kind, event->name,
-				 event->name ? NULL : sites_frame(site) };
+				 event->name ? NULL : site_frame(site) };
 	struct class_entry *entry = g_hash_table_lookup(classes->by_key, &key);
 	bool is_static = event->flags & EVENT_STATIC;
 

@@ -97,7 +97,7 @@ static struct disturbance *last_disturbance(const struct process *process)
 	return all ? &g_array_index(all, struct disturbance, all->len - 1) : NULL;
 }
 
-bool coverage_disturbed(const struct process *process)
+static bool coverage_disturbed(const struct process *process)
 {
 	const struct disturbance *last = last_disturbance(process);
 

@@ -36,7 +36,6 @@ bool coverage_clip(const struct replay *replay, uint64_t *start_ns, uint64_t *en
 /* A clock that stands still outside that range, and while probes disturb @process. */
 uint64_t coverage_quiet_ns(const struct replay *replay, const struct process *process,
 			   uint64_t time_ns);
-bool coverage_disturbed(const struct process *process);
 
 /* Takes @note. */
 void coverage_add_note(struct coverage_state *coverage, char *note);

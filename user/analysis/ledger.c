@@ -293,7 +293,7 @@ static guint holder_hash(const void *data)
 {
 	const struct contention *row = data;
 
-	return sites_place_hash(sites_frame(row->holder)) * 31 + row->lock->id;
+	return sites_place_hash(site_frame(row->holder)) * 31 + row->lock->id;
 }
 
 static gboolean holder_equal(const void *left, const void *right)
@@ -301,7 +301,7 @@ static gboolean holder_equal(const void *left, const void *right)
 	const struct contention *a = left, *b = right;
 
 	return a->lock == b->lock && a->holder_site == b->holder_site &&
-	       sites_same_place(sites_frame(a->holder), sites_frame(b->holder));
+	       sites_same_place(site_frame(a->holder), site_frame(b->holder));
 }
 
 static void merge_account(struct holder_sums *holder, struct account *account)

@@ -30,6 +30,12 @@ struct site {
 	uint32_t frame;
 };
 
+/* NULL if the site has no stack. */
+static inline const struct frame *site_frame(struct site site)
+{
+	return site.stack ? site.stack->frames[site.frame] : NULL;
+}
+
 enum holder_site {
 	HOLDER_ACQUIRE, /* the holder's stack is where it took the lock */
 	HOLDER_RELEASE, /* where it let go: the probes did not see it take the lock */

@@ -202,11 +202,6 @@ struct site sites_find(struct sites *sites, const struct stack *stack)
 	return (struct site){ sites->mono ? NULL : stack, 0 };
 }
 
-const struct frame *sites_frame(struct site site)
-{
-	return site.stack ? site.stack->frames[site.frame] : NULL;
-}
-
 static int compare_frames(const struct frame *a, const struct frame *b)
 {
 	int order;

@@ -12,8 +12,6 @@ void sites_free(struct sites *sites);
 void sites_set_source(struct sites *sites, enum trace_source source);
 struct site sites_find(struct sites *sites, const struct stack *stack);
 
-/* NULL if the site is unknown. */
-const struct frame *sites_frame(struct site site);
 /* Whether @frame is from the source of the C++ or Rust standard library. */
 bool sites_is_library_template(const struct frame *frame);
 

@@ -143,11 +143,6 @@ char *name_shorten(const char *text, int columns)
 	return width <= columns ? g_strdup(rest) : cut_middle(rest, columns);
 }
 
-const struct frame *site_frame(struct site site)
-{
-	return site.stack ? site.stack->frames[site.frame] : NULL;
-}
-
 char *frame_label(const struct frame *frame)
 {
 	g_autofree char *module = NULL;

@@ -26,9 +26,6 @@ char *name_brief(const char *text);
  */
 char *name_shorten(const char *text, int columns);
 
-/* The frame that a site stands for, or NULL. */
-const struct frame *site_frame(struct site site);
-
 /* The function, else "module+0x1f00", else the address. NULL gives NAME_UNKNOWN. */
 char *frame_label(const struct frame *frame);
 
