@@ -73,12 +73,14 @@ static int folded_finish(void *state, const struct result *result, struct error 
 
 	for (size_t i = 0; i < result->contention_count; i++) {
 		const struct contention *row = result->contention[i];
-		g_autofree const char **line = fold(&parts, row, options->by);
+		const char **line = fold(&parts, row, options->by);
 		uint64_t *wait_ns = g_tree_lookup(lines, line);
 
-		if (!wait_ns) {
+		if (wait_ns) {
+			g_free(line);
+		} else {
 			wait_ns = g_new0(uint64_t, 1);
-			g_tree_insert(lines, g_steal_pointer(&line), wait_ns);
+			g_tree_insert(lines, line, wait_ns);
 		}
 		*wait_ns += row->wait_ns;
 	}
