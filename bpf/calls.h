@@ -12,7 +12,8 @@
 #include "glibc_locks.h"
 #include "sleeps.h"
 
-#define PLAIN_MUTEXES 8
+#define PLAIN_MUTEXES 16
+#define PLAIN_HELD 1
 
 #define GLIBC_JMP_BUF_SP 0x30
 #define GLIBC_POINTER_GUARD 0x30
@@ -27,7 +28,7 @@ struct caller {
 	__u64 last_call; /* a hash of the last call, if its probe repeats */
 	__u64 return_address;
 	__u64 hold_begin_ns;
-	__u64 plain_mutexes[PLAIN_MUTEXES]; /* of the default type, and just taken; by a hash */
+	__u64 plain_mutexes[PLAIN_MUTEXES]; /* of the default type, and lately used; by a hash */
 	struct wire_calls batch;
 	struct walker walker;
 };
@@ -70,7 +71,11 @@ static __always_inline void calls_flush(void *ctx, __u32 key)
 {
 	struct caller *caller = bpf_map_lookup_elem(&callers, &key);
 
-	if (!caller || !caller->batch.header.count)
+	if (!caller)
+		return;
+	/* Their addresses may come to hold other locks. */
+	__builtin_memset(caller->plain_mutexes, 0, sizeof(caller->plain_mutexes));
+	if (!caller->batch.header.count)
 		return;
 	/* Interrupted in the middle of a change, it is sent as it is, and again later. */
 	if (caller->busy)
@@ -182,19 +187,23 @@ __noinline __u32 lock_state(__u64 address, __u32 probe_flags, __u32 tid)
 	return rwlock_state(address, tid);
 }
 
-/* Reading the target's memory is a large part of the cost, and a plain unlock has no use for it. */
+/*
+ * Reading the target's memory is a large part of the cost. A plain mutex has nothing to tell but
+ * whether the caller holds it, so that is remembered instead.
+ */
 static __always_inline __u32 call_lock_state(struct caller *caller, __u64 lock, __u32 probe_flags)
 {
 	__u64 *plain = &caller->plain_mutexes[mix(0, lock) % PLAIN_MUTEXES];
+	bool acquire = probe_flags & PROBE_ACQUIRE, release = !(probe_flags & PROBE_STACK);
 	__u32 state;
 
-	if (*plain == lock && !(probe_flags & PROBE_STACK)) {
-		*plain = 0;
+	if (probe_flags & PROBE_MUTEX &&
+	    ((acquire && *plain == lock) || (release && *plain == (lock | PLAIN_HELD)))) {
+		*plain ^= PLAIN_HELD;
 		return 0;
 	}
 	state = lock_state(lock, probe_flags, caller->inner_tid);
-	if (probe_flags & PROBE_ACQUIRE)
-		*plain = (state & ~CALL_OWNED) == CALL_STATE_READ ? lock : 0;
+	*plain = acquire && (state & ~CALL_OWNED) == CALL_STATE_READ ? lock | PLAIN_HELD : 0;
 	return state;
 }
 
@@ -278,7 +287,7 @@ static __always_inline void call_describe(struct wire_call *call, struct caller 
 static __always_inline void call_hit(struct pt_regs *regs)
 {
 	union probe_cookie probe = { .bits = bpf_get_attach_cookie(regs) };
-	__u32 key = (__u32)bpf_get_current_pid_tgid();
+	__u32 key = bpf_get_current_task_btf()->pid;
 	struct caller *caller = bpf_map_lookup_elem(&callers, &key);
 	struct wire_call call = { .function = probe.function };
 	__u64 last_call;

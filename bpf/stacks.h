@@ -11,6 +11,7 @@
 #include "unwind_step.h"
 
 #define PAGE_SIZE 4096
+#define FRAMES_PER_CALL 8
 #define WINDOW_BYTES 1024
 #define MIN_POINTER 0x10000
 #define SENT_STACK_BITS 17
@@ -84,9 +85,9 @@ static __always_inline bool rule_find(__u64 key, union rule_word *found)
 	return false;
 }
 
-static long walk_frame(__u32 depth, struct walker **context)
+static __always_inline bool walk_frame(struct walker *walker)
 {
-	struct walker *walker = *context;
+	__u32 depth = walker->stack.header.count;
 	__u64 pc = walker->regs.pc;
 	enum walk_state state = WALK_MISSED;
 	union rule_word found;
@@ -97,10 +98,20 @@ static long walk_frame(__u32 depth, struct walker **context)
 		walker->hash = mix(walker->hash, pc);
 		state = unwind_step(&walker->regs, found.rule, walker);
 		if (state == WALK_GOING)
-			return 0;
+			return true;
 	}
 	walker->stack.state = state;
-	return 1;
+	return false;
+}
+
+/* Several frames to a call: where returns are guarded against speculation, one costs a frame. */
+static long walk_frames(__u32 index, struct walker **context)
+{
+	for (int i = 0; i < FRAMES_PER_CALL; i++) {
+		if (!walk_frame(*context))
+			return 1;
+	}
+	return 0;
 }
 
 static __always_inline __u64 *sent_slot(__u64 id)
@@ -223,7 +234,7 @@ __noinline __u64 stack_capture(struct walker *walker)
 	walker->hash = walker->space;
 	walker->stack.header.count = 0;
 	walker->stack.state = WALK_TRUNCATED;
-	bpf_loop(MAX_FRAMES, walk_frame, &context, 0);
+	bpf_loop(MAX_FRAMES / FRAMES_PER_CALL, walk_frames, &context, 0);
 	if (walker->stack.state == WALK_MISSED) {
 		id = sample_send(walker);
 		if (id)

@@ -119,7 +119,7 @@ def test_a_busy_target_is_probed_in_windows(spawn, how):
     target = spawn(build("capture.c"), "serve", 0)
     result = trace(*how, "-p", target.pid, "-d", 2, status=0)
     assert_whole(result)
-    assert 0 < result["coverage"]["probed_fraction"] < 0.25
+    assert 0 < result["coverage"]["probed_fraction"] < 0.1
     assert acquisitions(result, "inner") > 0
     assert [(edge["from"], edge["to"]) for edge in result["edges"]] == [("outer", "inner")]
 
