@@ -84,9 +84,21 @@ static __always_inline void calls_flush(void *ctx, __u32 key)
 		batch_flush(ctx, &caller->batch);
 }
 
+/* Between windows, this check is all that a context switch pays for calls. */
+static __always_inline void calls_flush_running(void *ctx, __u32 key)
+{
+	struct cpu_stats *cpu = this_cpu_stats();
+
+	if (!cpu || !cpu->has_batch)
+		return;
+	cpu->has_batch = false;
+	calls_flush(ctx, key);
+}
+
 static __always_inline void call_append(void *ctx, struct caller *caller, struct wire_call *call)
 {
 	struct wire_calls *batch = &caller->batch;
+	struct cpu_stats *cpu = this_cpu_stats();
 
 	*(volatile __u32 *)&caller->busy = true;
 	barrier();
@@ -96,6 +108,9 @@ static __always_inline void call_append(void *ctx, struct caller *caller, struct
 		batch_flush(ctx, batch);
 	barrier();
 	*(volatile __u32 *)&caller->busy = false;
+	/* Last, or a preemption could clear it before this call is in the batch. */
+	if (cpu)
+		cpu->has_batch = true;
 }
 
 static __noinline struct caller *caller_add(__u32 key)
@@ -116,7 +131,6 @@ static __noinline struct caller *caller_add(__u32 key)
 	caller->inner_tid = thread->inner_tid;
 	header_fill(&caller->batch.header, WIRE_CALLS, &caller->id);
 	walker_bind(&caller->walker, task);
-	thread->has_calls = true;
 	return caller;
 }
 
@@ -229,7 +243,6 @@ static __always_inline void meter_charge(union probe_cookie probe, __u64 now)
 		counter = COUNTED_FUNCTIONS - 1;
 	barrier_var(counter);
 	cpu->hits[counter % COUNTED_FUNCTIONS]++;
-	cpu->has_batch = true;
 	meter = &cpu->meters[probe.meter];
 	if (!meter->cost)
 		meter->first_ns = now;

@@ -35,7 +35,7 @@ int lockbpf_multi(struct pt_regs *regs)
 SEC("raw_tp")
 int lockbpf_flush(void *ctx)
 {
-	calls_flush(ctx, (__u32)bpf_get_current_pid_tgid());
+	calls_flush_running(ctx, (__u32)bpf_get_current_pid_tgid());
 	return 0;
 }
 
@@ -49,8 +49,7 @@ int BPF_PROG(lockbpf_switch, bool preempt, struct task_struct *prev, struct task
 	/* Not `!leaving && !coming`: clang makes that an OR of pointers, which is refused. */
 	if (leaving) {
 		now = bpf_ktime_get_ns();
-		if (leaving->has_calls)
-			calls_flush(ctx, prev->pid);
+		calls_flush_running(ctx, prev->pid);
 		sleep_begin(ctx, leaving, prev, preempt ? 0 : prev_state, now);
 	}
 	if (coming)

@@ -85,11 +85,11 @@ static __always_inline __u64 task_stack(struct thread *thread, struct task_struc
 	return id;
 }
 
-/* True with probability @duration_ns / @threshold_ns, and always from the threshold up. */
-static __always_inline bool sample_by_duration(__u64 duration_ns, __u64 threshold_ns)
+/* True with probability @duration_ns / @threshold_ns, by the noise in the time @now. */
+static __always_inline bool sample_by_duration(__u64 duration_ns, __u64 threshold_ns, __u64 now)
 {
 	return duration_ns >= threshold_ns ||
-	       (bpf_get_prandom_u32() * threshold_ns >> 32) < duration_ns;
+	       ((__u32)mix(mix(0, now), 0) * threshold_ns >> 32) < duration_ns;
 }
 
 static __always_inline void wait_send(void *ctx, struct thread *thread, enum wire_type type)
@@ -126,7 +126,7 @@ static __always_inline bool wait_choose(struct thread *thread, __u64 now)
 	struct cpu_stats *cpu;
 
 	if (!(wait->flags & WAIT_ANNOUNCED) && duration_ns < threshold_ns) {
-		if (!sample_by_duration(duration_ns, threshold_ns))
+		if (!sample_by_duration(duration_ns, threshold_ns, now))
 			return false;
 		wait->weight = threshold_ns * WAIT_WEIGHT_ONE / duration_ns;
 	}
@@ -215,6 +215,7 @@ static __always_inline void sleep_note(struct thread *thread, struct task_struct
 	if (!state)
 		return;
 	regs = task_regs(task);
+	thread->site = mix(regs->ip, regs->sp);
 	wait->sleep.syscall = task_syscall(task, regs);
 	if (wait->sleep.syscall != SYS_FUTEX || !(state & TASK_INTERRUPTIBLE) ||
 	    !futex_op_waits(regs->si))
@@ -234,7 +235,6 @@ static __always_inline void sleep_begin(void *ctx, struct thread *thread, struct
 {
 	struct wire_wait *wait = &thread->wait;
 	struct cpu_stats *cpu;
-	struct pt_regs *regs;
 	__u32 site;
 
 	sleep_end_missed(ctx, thread);
@@ -245,8 +245,10 @@ static __always_inline void sleep_begin(void *ctx, struct thread *thread, struct
 		bool announce = !controls.wait_threshold_ns;
 
 		bpf_probe_read_user(wait->words, sizeof(wait->words), (void *)wait->sleep.futex);
-		/* A timer or another process may end it, and neither can read this stack. */
-		if (announce || wait->flags & WAIT_TIMED || !(wait->sleep.futex_op & FUTEX_PRIVATE))
+		/* A timer or another process cannot read this stack, nor a waker that has been. */
+		if (announce || wait->flags & WAIT_TIMED ||
+		    !(wait->sleep.futex_op & FUTEX_PRIVATE) ||
+		    thread->wake_futex == wait->sleep.futex)
 			wait->sleep.stack = task_stack(thread, task, &wait->sleep.lock);
 		if (announce) {
 			wait_send(ctx, thread, WIRE_WAIT_BEGIN);
@@ -256,11 +258,9 @@ static __always_inline void sleep_begin(void *ctx, struct thread *thread, struct
 	}
 
 	/* The stack matters if the sleep is long. The last one from the same place is our guess. */
-	regs = task_regs(task);
-	site = mix(regs->ip, regs->sp) % SLEEP_SITES;
-	thread->site = site;
+	site = thread->site % SLEEP_SITES;
 	if (thread->site_us[site] &&
-	    !sample_by_duration(thread->site_us[site] * 1024ULL, controls.sleep_threshold_ns))
+	    !sample_by_duration(thread->site_us[site] * 1024ULL, controls.sleep_threshold_ns, now))
 		return;
 	wait->sleep.stack = task_stack(thread, task, NULL);
 	cpu = this_cpu_stats();
@@ -293,15 +293,18 @@ static __always_inline bool wakes_sleep(struct task_struct *current, __u64 futex
 static __always_inline void sleep_wake(void *ctx, struct thread *thread, struct task_struct *task)
 {
 	struct wire_wait *wait = &thread->wait;
+	bool asleep = wait->sleep.start_ns && !wait->sleep.woke_ns &&
+		      wait->sleep.syscall != SLEEP_PREEMPTED;
 	struct task_struct *current = bpf_get_current_task_btf();
-	__u64 futex = futex_being_woken(current);
 	struct thread *waker;
+	__u64 futex;
 
-	thread->wake_futex = futex;
-	if (!wait->sleep.start_ns || wait->sleep.woke_ns || wait->sleep.syscall == SLEEP_PREEMPTED)
+	if (asleep)
+		wait->sleep.woke_ns = bpf_ktime_get_ns();
+	if (asleep && !wait->sleep.futex)
 		return;
-	wait->sleep.woke_ns = bpf_ktime_get_ns();
-	if (!wait->sleep.futex || !wait_choose(thread, wait->sleep.woke_ns))
+	futex = thread->wake_futex = futex_being_woken(current);
+	if (!asleep || !wait_choose(thread, wait->sleep.woke_ns))
 		return;
 
 	if (!wait->sleep.stack && current->tgid == task->tgid)

@@ -1,6 +1,6 @@
 /*
  * Which threads are traced. A thread is traced exactly if it has an entry in `threads`, so an
- * untraced one costs a context switch no more than a failed look-up.
+ * untraced one costs a context switch little more than one load.
  *
  * Task storage would free itself, but before Linux 6.2 every look-up on a CPU fails while a thread
  * that was preempted inside one waits there to run again. A hash has no such hole.
@@ -10,6 +10,7 @@
 #include "output.h"
 
 #define SLEEP_SITES 8
+#define MAYBE_TRACED 65536
 #define NOT_A_FUTEX 1
 
 struct identity {
@@ -21,7 +22,7 @@ struct identity {
 struct thread {
 	struct identity id;
 	__u32 inner_tid;
-	__u32 has_calls;       /* it has an entry in `callers` */
+
 	struct wire_wait wait; /* the stretch off CPU that it is in, if wait.sleep.start_ns */
 	struct wire_off_cpu recent;
 	__u32 sleep_count;
@@ -56,6 +57,9 @@ struct {
 	__type(value, struct thread);
 } threads SEC(".maps");
 
+/* By the low bits of a tid, and never cleared. It spares most untraced threads the look-up. */
+static bool maybe_traced[MAYBE_TRACED];
+
 /* Zeros for new entries, which are too large for the BPF stack. */
 static __u64 zeros[512];
 
@@ -85,7 +89,7 @@ static __always_inline __u32 task_pid(struct task_struct *task)
 
 static __always_inline struct thread *thread_find(__u32 key)
 {
-	return bpf_map_lookup_elem(&threads, &key);
+	return maybe_traced[key % MAYBE_TRACED] ? bpf_map_lookup_elem(&threads, &key) : NULL;
 }
 
 static __always_inline struct thread *thread_add(struct task_struct *task)
@@ -94,6 +98,7 @@ static __always_inline struct thread *thread_add(struct task_struct *task)
 	struct cpu_stats *cpu;
 	struct thread *thread;
 
+	maybe_traced[key % MAYBE_TRACED] = true;
 	bpf_map_update_elem(&threads, &key, zeros, BPF_NOEXIST);
 	thread = thread_find(key);
 	if (!thread) {

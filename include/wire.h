@@ -294,7 +294,7 @@ struct cpu_stats {
 	__u64 first_loss_ns; /* the loader clears it */
 	__u64 waits_logged;
 	__u64 sleeps_unwound;
-	__u64 has_batch; /* the running thread may have unsent calls; the loader clears it */
+	__u64 has_batch; /* the running thread may have unsent calls */
 	__u64 untracked_threads;
 	__u64 unused[2];
 	__u32 hits[COUNTED_FUNCTIONS]; /* by function; the last counts all later ones too */

@@ -10,7 +10,8 @@ from typing import Any
 import workloads
 from tracers import Bench, running, trace
 
-SECONDS = 4
+SECONDS = 5
+Traces = dict[str, list[dict[str, Any]]]
 Start = Callable[[Bench], contextlib.AbstractContextManager[workloads.Workload]]
 
 
@@ -49,10 +50,10 @@ def pair(bench: Bench) -> None:
     print(f"\n{ours['events']:,} events, {ours['lost_events']} lost.")
 
 
-def alternate(bench: Bench, name: str, start: Start, ways: list[str], beside: int = 0) -> None:
+def alternate(bench: Bench, name: str, start: Start, ways: list[str], beside: int = 0) -> Traces:
     """Each traced run is set against the untraced runs on either side of it."""
     kept: dict[str, list[tuple[float, float]]] = {how: [] for how in ways}
-    seen: dict[str, list[dict[str, Any]]] = {how: [] for how in ways}
+    seen: Traces = {how: [] for how in ways}
 
     @contextlib.contextmanager
     def tracer(how: str, pid: int) -> Any:
@@ -78,6 +79,22 @@ def alternate(bench: Bench, name: str, start: Start, ways: list[str], beside: in
         lost = sum(each.get("lost_events", 0) for each in seen[how])
         print(f"| {name} | {how} | {statistics.mean(shares):.3f} ± {error:.3f} | "
               f"{f'{p99:.2f}' if p99 else ''} | {probed:.1%} | {lost} |", flush=True)
+    return seen
+
+
+def compare_waiting(name: str, traces: Traces) -> None:
+    """The waiting for the busiest static lock, which has one name in every run, and for all."""
+    def waited_ms(trace_result: dict[str, Any], lock_name: str | None) -> float:
+        return float(sum(lock["wait_ns"] for lock in trace_result["locks"]
+                         if lock_name in (None, lock["name"])) / 1e6)
+
+    names = {lock["name"] for each in traces["0"] for lock in each["locks"]
+             if lock["named_by"] == "variable"}
+    busiest = sorted(names, key=lambda lock: -sum(waited_ms(each, lock) for each in traces["0"]))
+    for lock in [*busiest[:1], None]:
+        runs = [[waited_ms(each, lock) for each in traces[how]] for how in ("5", "0")]
+        cells = [f"{statistics.mean(run):.0f} ± {statistics.pstdev(run):.0f}" for run in runs]
+        print(f"| {name} | {lock or 'all'} | {' | '.join(cells)} |")
 
 
 HEADING = "| Program | Budget | Throughput kept | p99 ratio | Probed | Lost |\n" + "|---" * 6 + "|"
@@ -88,15 +105,17 @@ SERVERS: dict[str, Start] = {"memcached": workloads.memcached, "MariaDB": worklo
 def budget(bench: Bench) -> None:
     """The default attach, and no probes at all."""
     print(HEADING)
-    for name, start in SERVERS.items():
-        alternate(bench, name, start, ["5", "0"])
+    traces = {name: alternate(bench, name, start, ["5", "0"]) for name, start in SERVERS.items()}
     alternate(bench, "a thread that only locks", workloads.locker, ["5"])
     with running(["sleep", "3600"], stdin=subprocess.DEVNULL) as idle:
         alternate(bench, "memcached, while another is traced", workloads.memcached, ["5"], idle.pid)
+    print("\n| Program | Lock | ms of waiting, budget 5 | Budget 0 |\n|---|---|---|---|")
+    for name, server_traces in traces.items():
+        compare_waiting(name, server_traces)
 
 
 def every_call(bench: Bench) -> None:
-    """Every call probed, beside bpftrace."""
+    """Every call probed, beside the floor and bpftrace."""
     print(HEADING)
     for name in ("memcached", "MariaDB"):
-        alternate(bench, name, SERVERS[name], ["100", "bpftrace"])
+        alternate(bench, name, SERVERS[name], ["floor", "100", "bpftrace"])

@@ -68,14 +68,15 @@ def await_line(stream: Any, word: str) -> None:
 
 @contextlib.contextmanager
 def lockbpf(bench: Bench, pid: int, *options: str) -> Iterator[dict[str, Any]]:
-    """Traces during the block. What it yields has lockbpf's pid, and afterwards its coverage."""
+    """Traces during the block. What it yields has lockbpf's pid, and afterwards its results."""
     command = [bench.lockbpf, "-v", "-f", "json", "-d", "0", "-p", str(pid), *options]
     with running(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as tracer:
         await_line(tracer.stderr, "tracing")
-        result = {"tracer": tracer.pid}
+        result: dict[str, Any] = {"tracer": tracer.pid}
         yield result
         tracer.send_signal(signal.SIGINT)
-        result.update(json.loads(tracer.communicate()[0])["coverage"])
+        report = json.loads(tracer.communicate()[0])
+        result.update(report["coverage"], locks=report["locks"])
 
 
 @contextlib.contextmanager

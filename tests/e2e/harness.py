@@ -61,7 +61,7 @@ def report(*arguments, status=(0, 3), **options):
 
 
 def trace(*arguments, status=(0, 3), **options):
-    """The JSON report of a live trace. A launched program must leave standard output alone."""
+    """The JSON report of a live trace."""
     return json.loads(lockbpf("-f", "json", *arguments, status=status, **options).stdout)
 
 

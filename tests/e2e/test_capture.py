@@ -106,6 +106,12 @@ def test_a_storm_of_waits_is_sampled_and_still_adds_up():
     assert functions(result["contention"][0]["waiter"])[0] == "storm_thread"
 
 
+def test_what_a_command_prints_stays_out_of_a_machine_readable_report():
+    done = lockbpf("-f", "json", "--", "echo", "hello")
+    assert json.loads(done.stdout)["schema"] == 1 and done.stderr == "hello\n"
+    assert lockbpf("--", "echo", "hello").stdout.startswith("hello\n")
+
+
 def test_a_quiet_target_is_probed_throughout(spawn):
     target = spawn(build("capture.c"), "serve", 5000)
     result = trace("-p", target.pid, "-d", 1, status=0)

@@ -246,9 +246,8 @@ int capture_start(struct capture *capture, const struct event_sink *sink, struct
 	}
 	if (ret)
 		return ret;
-	/* Under a budget there is little to read, and the target should come first. */
-	if (probes_every_call(options))
-		priority_raise();
+	/* Until a missed stack is answered, every call there pays for a copy of it. */
+	priority_raise();
 	targets_probe_wanting(session);
 	if (session->governor)
 		governor_settle(session->governor);

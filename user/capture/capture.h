@@ -20,6 +20,7 @@ struct capture_options {
 	/* Told at once what is wrong with the config; the report repeats it. May be NULL. */
 	void (*warn)(const char *sentence);
 	/* A launched command. */
+	bool divert_stdout; /* send its standard output to standard error */
 	bool no_ptrace; /* leave it free for a debugger; its children are probed a little late */
 	bool drop_privileges; /* run it as uid and gid, with that user's groups */
 	uint32_t uid, gid;

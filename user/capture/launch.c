@@ -75,18 +75,21 @@ static void identity_find(const struct capture_options *options, struct identity
 		g_environ_setenv(identity->environment, "LOGNAME", user->pw_name, true);
 }
 
-static _Noreturn void run_child(char *const *command, const struct identity *identity,
-				const struct rlimit *files, int go_fd, int failure_fd)
+static _Noreturn void run_child(const struct capture_options *options,
+				const struct identity *identity, const struct rlimit *files,
+				int go_fd, int failure_fd)
 {
 	char go;
 
 	if (read(go_fd, &go, 1) != 1)
 		_exit(1);
+	if (options->divert_stdout)
+		dup2(STDERR_FILENO, STDOUT_FILENO);
 	setrlimit(RLIMIT_NOFILE, files);
 	prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
 	if (!identity->change || (!setgroups(identity->group_count, identity->groups) &&
 				  !setgid(identity->gid) && !setuid(identity->uid)))
-		execvpe(command[0], command, identity->environment);
+		execvpe(options->command[0], options->command, identity->environment);
 	_exit(write(failure_fd, &errno, sizeof(errno)) < 0 ? 1 : 127);
 }
 
@@ -249,7 +252,7 @@ int launch_start(const struct capture_options *options, const struct rlimit *fil
 	launch->pid = fork();
 	if (!launch->pid) {
 		close(go[1]);
-		run_child(options->command, &identity, files, go[0], failure[1]);
+		run_child(options, &identity, files, go[0], failure[1]);
 	}
 	ret = launch->pid < 0 ? error_set(err, errno, "cannot fork: %m") : 0;
 	g_strfreev(identity.environment);

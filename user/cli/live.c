@@ -79,6 +79,8 @@ static struct capture_options capture_options_from(const struct options *options
 		.debug_dirs = (const char *const *)options->debug_dirs->pdata,
 		.ring_bytes = options->ring_bytes,
 		.perf_uprobes = options->perf_uprobes,
+		/* A report for a program to read must have standard output to itself. */
+		.divert_stdout = strcmp(options->format->name, "text") != 0,
 		.no_ptrace = options->no_ptrace,
 		.warn = options->command->id == COMMAND_TOP ? NULL : warn,
 	};

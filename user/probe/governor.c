@@ -17,7 +17,7 @@
 #include "probe/uprobes.h"
 
 /* The rest of the budget is left for the scheduler's hooks and for the loader. */
-#define PROBE_SHARE 0.6
+#define PROBE_SHARE 0.5
 /* An emulated hit: the trap, the program, the loader's work and the contention that it causes. */
 #define HIT_NS 3000
 #define TICK_NS (5 * NS_PER_MS)

@@ -154,7 +154,7 @@ void tracer_flush(struct tracer *tracer)
 	LIBBPF_OPTS(bpf_test_run_opts, run, .flags = BPF_F_TEST_RUN_ON_CPU);
 
 	for (int cpu = 0; cpu < tracer->cpu_count; cpu++) {
-		if (!__atomic_exchange_n(&tracer->stats[cpu].has_batch, 0, __ATOMIC_RELAXED))
+		if (!tracer->stats[cpu].has_batch)
 			continue;
 		run.cpu = cpu;
 		bpf_prog_test_run_opts(bpf_program__fd(tracer->bpf->progs.lockbpf_flush), &run);
