@@ -142,6 +142,8 @@ static int take_events(void *context, const struct event *events, size_t count, 
 		if (event->kind >= LOCK_KIND_COUNT)
 			return error_set(err, EINVAL, "cannot analyse a lock of unknown kind %u",
 					 event->kind);
+		if ((event - events) % REGISTRY_PREFETCH_EVENTS == 0)
+			registry_prefetch(analysis->replay.registry, event, events + count - event);
 		if (analysis->options.on_event)
 			replay_and_pass_on(analysis, event);
 		else

@@ -25,6 +25,7 @@
 struct adjacency {
 	uint32_t *first;
 	struct edge **edges;
+	uint32_t *neighbours; /* the vertex at the far end of each edge */
 };
 
 struct component {
@@ -74,7 +75,7 @@ static GPtrArray *number_vertices(struct search *search)
 	GPtrArray *usable = g_ptr_array_sized_new(graph->edges->len);
 
 	for (guint i = 0; i < graph->chains->len; i++) {
-		struct chain *chain = graph->chains->pdata[i];
+		struct chain *chain = graph_walk_chains(graph, i);
 
 		chain->wanted.node->vertex = NO_VERTEX;
 		for (uint32_t j = 0; j < chain->held_count; j++)
@@ -100,6 +101,7 @@ static struct adjacency adjacency_new(const GPtrArray *edges, uint32_t vertex_co
 	struct adjacency lists = {
 		.first = g_new0(uint32_t, vertex_count + 1),
 		.edges = g_new(struct edge *, edges->len),
+		.neighbours = g_new(uint32_t, edges->len),
 	};
 
 	for (guint i = 0; i < edges->len; i++) {
@@ -111,8 +113,10 @@ static struct adjacency adjacency_new(const GPtrArray *edges, uint32_t vertex_co
 		lists.first[v + 1] += lists.first[v];
 	for (guint i = edges->len; i-- > 0;) {
 		struct edge *edge = edges->pdata[i];
+		uint32_t at = --lists.first[(inward ? edge->to : edge->from)->vertex];
 
-		lists.edges[--lists.first[(inward ? edge->to : edge->from)->vertex]] = edge;
+		lists.edges[at] = edge;
+		lists.neighbours[at] = (inward ? edge->from : edge->to)->vertex;
 	}
 	return lists;
 }
@@ -121,6 +125,7 @@ static void adjacency_clear(struct adjacency *lists)
 {
 	g_free(lists->first);
 	g_free(lists->edges);
+	g_free(lists->neighbours);
 }
 
 /* The vertices in the order in which a depth-first walk leaves them. */
@@ -144,8 +149,8 @@ static uint32_t *postorder(const struct search *search)
 			seen[v] = true;
 			if (next[v] == out->first[v + 1])
 				order[done++] = stack[--depth];
-			else if (!seen[out->edges[next[v]++]->to->vertex])
-				stack[depth++] = out->edges[next[v] - 1]->to->vertex;
+			else if (!seen[out->neighbours[next[v]++]])
+				stack[depth++] = out->neighbours[next[v] - 1];
 		}
 	}
 	g_free(next);
@@ -166,7 +171,7 @@ static void walk_back(struct search *search, uint32_t target)
 		uint32_t v = search->queue[head];
 
 		for (uint32_t i = in->first[v]; i < in->first[v + 1]; i++) {
-			uint32_t from = in->edges[i]->from->vertex;
+			uint32_t from = in->neighbours[i];
 
 			if (search->distance[from] != FAR)
 				continue;
@@ -226,6 +231,11 @@ static enum rank rank_to_beat(const struct search *search)
 	return search->path[0].edge->cls->rank;
 }
 
+static bool is_promising(const struct search *search, const struct verdict *verdict)
+{
+	return flaws_rank(verdict->flaws) > rank_to_beat(search);
+}
+
 /* Adds the step at @depth to @verdict. Returns whether the path is still worth following. */
 static bool judge_step(struct search *search, uint32_t depth, struct verdict *verdict)
 {
@@ -250,9 +260,17 @@ static bool judge_step(struct search *search, uint32_t depth, struct verdict *ve
 		const struct chain *earlier = search->path[i].chain;
 
 		search->budget -= 1 + (chain->held_count + earlier->held_count) / 8;
-		verdict->flaws |= cycle_pair_flaws(earlier, chain, search->on_path);
+		/* The commonest flaw is also the cheapest to see, and often spares the rest. */
+		if (earlier->watch->life == chain->watch->life)
+			verdict->flaws |= FLAW_SINGLE_THREAD;
 	}
-	return flaws_rank(verdict->flaws) > rank_to_beat(search);
+	for (uint32_t i = 0; i < depth; i++) {
+		/* A guard is the one flaw that can raise a rank. */
+		if (!is_promising(search, verdict) && rank_to_beat(search) >= RANK_GUARDED)
+			return false;
+		verdict->flaws |= cycle_pair_flaws(search->path[i].chain, chain, search->on_path);
+	}
+	return is_promising(search, verdict);
 }
 
 static void close_cycle(struct search *search, uint32_t length, unsigned flaws)
@@ -278,6 +296,8 @@ static void extend(struct search *search, struct node *from, uint32_t depth,
 {
 	const struct adjacency *out = &search->out;
 	bool needs_threads = rank_to_beat(search) >= RANK_SINGLE_THREAD;
+	bool promising = is_promising(search, so_far);
+	uint32_t home = search->start->vertex;
 
 	if (search->max_length == 2) {
 		struct edge *back = graph_find_edge(search->query->graph, from, search->start);
@@ -288,19 +308,20 @@ static void extend(struct search *search, struct node *from, uint32_t depth,
 	}
 	measure_distances(search);
 	for (uint32_t i = out->first[from->vertex]; i < out->first[from->vertex + 1]; i++) {
-		struct edge *edge = out->edges[i];
-		uint32_t to = edge->to->vertex, length = depth + 1 + search->distance[to];
+		uint32_t to = out->neighbours[i], length = depth + 1 + search->distance[to];
 
-		if (--search->budget < 0 || flaws_rank(so_far->flaws) <= rank_to_beat(search))
+		if (--search->budget < 0 || !promising)
 			return;
-		if (edge->to == search->start ? depth == 1 : search->on_path[to])
+		if (to == home ? depth == 1 : search->on_path[to])
 			continue;
 		if (needs_threads && length > search->thread_count)
 			continue;
-		if (length > search->max_length)
+		if (length > search->max_length) {
 			search->cut_short = true;
-		else
-			follow(search, edge, depth, so_far);
+			continue;
+		}
+		follow(search, out->edges[i], depth, so_far);
+		promising = is_promising(search, so_far);
 	}
 }
 
@@ -316,7 +337,7 @@ static void follow(struct search *search, struct edge *edge, uint32_t depth,
 	for (uint32_t i = 0; i < edge->witness_count && --search->budget >= 0; i++) {
 		struct verdict verdict = *so_far;
 
-		if (flaws_rank(verdict.flaws) <= rank_to_beat(search))
+		if (!is_promising(search, &verdict))
 			break;
 		step->chain = edge->witnesses[i];
 		step->held = chain_grip(step->chain, edge->from);

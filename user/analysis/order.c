@@ -22,6 +22,14 @@
 #define INTERIM_BUDGET 2000000
 #define BUDGET_PER_CHAIN 100
 
+#define MAX_REPEATS 128
+
+/* An occurrence of a known chain. It is put aside so as not to wait for the chain's memory. */
+struct repeat {
+	struct chain *chain;
+	uint64_t time_ns;
+};
+
 struct order {
 	struct replay *replay;
 	struct graph locks, classes;
@@ -30,6 +38,8 @@ struct order {
 	int64_t budget;
 	bool searched; /* since the last chain was added, and the trace has ended */
 	bool search_cut, forgot_edges;
+	struct repeat repeats[MAX_REPEATS];
+	size_t repeat_count;
 
 	uint64_t instance_edge_total;
 	GPtrArray *listed_edges; /* the first instance edges */
@@ -82,23 +92,45 @@ static struct edge *find_class_edge(const struct order *order, struct class_stat
 
 /* A chain that was kept for one of its edges may recur after another was forgotten. */
 static struct edge *find_or_restore_edge(struct order *order, struct chain *chain,
-					 const struct grip *held)
+					 struct grip *held)
 {
-	struct edge *edge = graph_find_edge(&order->locks, held->node, chain->wanted.node);
+	const GPtrArray *edges = order->locks.edges;
+	struct edge *edge = held->edge_hint < edges->len ? edges->pdata[held->edge_hint] : NULL;
 
+	if (edge && edge->from == held->node && edge->to == chain->wanted.node)
+		return edge;
+	edge = graph_find_edge(&order->locks, held->node, chain->wanted.node);
 	if (!edge) {
 		edge = graph_add_witness(&order->locks, chain, held);
 		edge->cls = find_class_edge(order, held->node->cls, chain->wanted.node->cls)->cls;
 	}
+	held->edge_hint = edge->index;
 	return edge;
 }
 
+static void apply_repeats(struct order *order)
+{
+	for (size_t i = 0; i < order->repeat_count; i++) {
+		order->repeats[i].chain->uncounted++;
+		order->repeats[i].chain->last_ns = order->repeats[i].time_ns;
+	}
+	order->repeat_count = 0;
+}
+
+static void add_repeat(struct order *order, struct chain *chain)
+{
+	if (order->repeat_count == MAX_REPEATS)
+		apply_repeats(order);
+	__builtin_prefetch(&chain->uncounted);
+	order->repeats[order->repeat_count++] = (struct repeat){ chain, order->replay->now_ns };
+}
+
+/* Brings the chains and the edges up to date, as a search or a sweep needs. */
 static void count_occurrences(struct order *order)
 {
-	const GPtrArray *chains = order->locks.chains;
-
-	for (guint i = 0; i < chains->len; i++) {
-		struct chain *chain = chains->pdata[i];
+	apply_repeats(order);
+	for (guint i = 0; i < order->locks.chains->len; i++) {
+		struct chain *chain = graph_walk_chains(&order->locks, i);
 
 		for (uint32_t j = 0; chain->uncounted && j < chain->held_count; j++)
 			count_occurrence(find_or_restore_edge(order, chain, &chain->held[j]),
@@ -204,38 +236,41 @@ static struct class_edge *add_class_step(struct order *order, const struct chain
 	return edge->cls;
 }
 
-static struct grip grip_of(const struct hold *hold)
+static void grip_init(struct grip *grip, const struct hold *hold)
 {
 	struct lock *lock = hold->lock;
 
-	return (struct grip){
-		.node = node_get(&lock->order, lock->serial, lock->address, lock->cls),
-		.stack = hold->stack,
-		.shared = hold->flags & EVENT_SHARED,
-		.lasting = replay_lifetime_certain(hold->thread->process, lock),
-	};
+	grip->node = node_get(&lock->order, lock->serial, lock->address, lock->cls);
+	grip->stack = hold->stack;
+	grip->shared = hold->flags & EVENT_SHARED;
+	grip->lasting = replay_lifetime_certain(hold->thread->process, lock);
 }
 
 static void add_chain(struct order *order, const struct hold *attempt, struct watch *watch,
 		      uint64_t key)
 {
 	const struct thread *thread = attempt->thread;
-	struct chain *chain = chain_new(watch, thread->held_count, order->replay->now_ns);
+	struct chain *chain;
 
+	for (uint32_t i = 0; i < thread->held_count; i++)
+		graph_prefetch_edge(&order->locks, thread->held[i]->lock->order,
+				    attempt->lock->order);
+	chain = chain_new(watch, thread->held_count, order->replay->now_ns);
 	chain->key = key;
-	chain->wanted = grip_of(attempt);
+	grip_init(&chain->wanted, attempt);
 	chain->blocking = !(attempt->flags & (EVENT_TRY | EVENT_TIMED));
 	chain->passes_readers = chain->wanted.shared && !(attempt->flags & EVENT_PREFER_WRITER);
 	chain->reentrant = attempt->flags & (EVENT_RECURSIVE | EVENT_SHARED);
 	for (uint32_t i = 0; i < thread->held_count; i++)
 		if (!thread->held[i]->nested)
-			chain->held[chain->held_count++] = grip_of(thread->held[i]);
+			grip_init(&chain->held[chain->held_count++], thread->held[i]);
 	graph_add_chain(&order->locks, chain);
 
 	for (uint32_t i = 0; i < chain->held_count; i++) {
 		struct edge *edge = graph_add_witness(&order->locks, chain, &chain->held[i]);
 		bool is_new = !edge->cls;
 
+		chain->held[i].edge_hint = edge->index;
 		edge->cls = add_class_step(order, chain, &chain->held[i]);
 		edge->cls->public.ordered |= !(attempt->flags & EVENT_TRY);
 		edge->cls->by_selected_thread |= thread->selected;
@@ -277,12 +312,10 @@ void order_attempt(struct order *order, const struct hold *attempt)
 	key = key_mix(key_mix(held, (uintptr_t)watch), attempt->lock->serial);
 	key = key_mix(key, (uint64_t)watch->late_count << 32 | (attempt->flags & modes));
 	chain = graph_find_chain(&order->locks, key);
-	if (!chain) {
+	if (chain)
+		add_repeat(order, chain);
+	else
 		add_chain(order, attempt, watch, key);
-		return;
-	}
-	chain->uncounted++;
-	chain->last_ns = order->replay->now_ns;
 }
 
 void order_release(struct order *order, const struct hold *hold)

@@ -7,17 +7,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* For each edge. Under memory pressure witnesses go before edges do. */
-#define MAX_WITNESSES 8
+/* Under memory pressure witnesses go before edges do. */
 #define MIN_WITNESSES 2
-#define FIRST_WITNESSES 4
 /* Witnesses whose guards can no longer be learnt. Each window would add its own. */
 #define MAX_STALE_WITNESSES 2
 /* Under memory pressure each call stack keeps its oldest chains, so rare orders outlive floods. */
 #define CHAINS_KEPT_PER_STACK 64
 
+/* How many items ahead a loop starts to fetch what it will need from memory. */
+#define LOOK_AHEAD 6
+
 /* With the allocator's and the tables' overhead. */
-#define EDGE_BYTES (sizeof(struct edge) + 56)
+#define EDGE_BYTES (offsetof(struct edge, room) + 56)
 #define NODE_BYTES (sizeof(struct node) + 16)
 
 static uint64_t edge_key(const struct node *from, const struct node *to)
@@ -91,6 +92,50 @@ struct edge *graph_find_edge(const struct graph *graph, struct node *from, struc
 			       &(struct edge){ .from = from, .to = to });
 }
 
+void graph_prefetch_edge(const struct graph *graph, const struct node *from, const struct node *to)
+{
+	const struct edge *edge = dict_find(&graph->edge_by_ends, edge_key(from, to));
+
+	if (edge) {
+		__builtin_prefetch(edge);
+		__builtin_prefetch(&edge->room[MAX_WITNESSES / 2]);
+	}
+}
+
+/* A chain with one hold may lie across three cache lines. */
+static void chain_prefetch(const struct chain *chain)
+{
+	__builtin_prefetch(chain);
+	__builtin_prefetch(&chain->held_count);
+	__builtin_prefetch(&chain->held[0].shared);
+}
+
+static void *peek(const GPtrArray *array, guint index)
+{
+	return array->pdata[MIN(index, array->len - 1)];
+}
+
+struct chain *graph_walk_chains(const struct graph *graph, guint index)
+{
+	chain_prefetch(peek(graph->chains, index + 2 * LOOK_AHEAD));
+	return graph->chains->pdata[index];
+}
+
+/* Likewise. An edge is fetched first, then its nodes and its list of witnesses, and then those. */
+static struct edge *walk_edges(const struct graph *graph, guint index)
+{
+	const struct edge *later = peek(graph->edges, index + 2 * LOOK_AHEAD);
+	const struct edge *soon = peek(graph->edges, index + LOOK_AHEAD);
+
+	__builtin_prefetch(peek(graph->edges, index + 3 * LOOK_AHEAD));
+	__builtin_prefetch(later->witnesses);
+	__builtin_prefetch(later->from);
+	__builtin_prefetch(later->to);
+	for (uint32_t i = 0; i < soon->witness_count; i++)
+		chain_prefetch(soon->witnesses[i]);
+	return graph->edges->pdata[index];
+}
+
 static size_t chain_bytes(const struct chain *chain)
 {
 	return sizeof(*chain) + 48 + chain->held_count * (sizeof(struct grip) + sizeof(chain));
@@ -125,7 +170,8 @@ static int compare_grips(const void *left, const void *right)
 
 void graph_add_chain(struct graph *graph, struct chain *chain)
 {
-	qsort(chain->held, chain->held_count, sizeof(struct grip), compare_grips);
+	if (chain->held_count > 1)
+		qsort(chain->held, chain->held_count, sizeof(struct grip), compare_grips);
 	for (uint32_t i = 0; i < chain->held_count; i++)
 		node_ref(graph, chain->held[i].node);
 	node_ref(graph, chain->wanted.node);
@@ -138,6 +184,10 @@ void graph_add_chain(struct graph *graph, struct chain *chain)
 
 const struct grip *chain_grip(const struct chain *chain, const struct node *node)
 {
+	/* Most chains are short, and this reads none of their nodes. */
+	for (uint32_t i = 0; i < MIN(chain->held_count, 4); i++)
+		if (chain->held[i].node == node)
+			return &chain->held[i];
 	return bsearch(&(struct grip){ .node = (struct node *)node }, chain->held,
 		       chain->held_count, sizeof(struct grip), compare_grips);
 }
@@ -168,6 +218,17 @@ void edge_list(struct edge *edge, GPtrArray *owner)
 	g_ptr_array_add(owner, edge->listed);
 }
 
+/* Moves the witnesses to a list with room for @capacity. */
+static void move_witnesses(struct edge *edge, uint32_t capacity)
+{
+	struct chain **old = edge->witnesses;
+
+	edge->witnesses = capacity > MAX_WITNESSES ? g_new(struct chain *, capacity) : edge->room;
+	memmove(edge->witnesses, old, edge->witness_count * sizeof(struct chain *));
+	if (old != edge->room)
+		g_free(old);
+}
+
 struct edge *graph_add_witness(struct graph *graph, struct chain *chain, const struct grip *held)
 {
 	struct edge *edge = graph_find_edge(graph, held->node, chain->wanted.node);
@@ -178,22 +239,24 @@ struct edge *graph_add_witness(struct graph *graph, struct chain *chain, const s
 		edge->from = held->node;
 		edge->to = chain->wanted.node;
 		dict_add(&graph->edge_by_ends, edge_key(edge->from, edge->to), edge);
+		edge->witnesses = edge->room;
+		edge->index = graph->edges->len;
 		g_ptr_array_add(graph->edges, edge);
 		graph->bytes += EDGE_BYTES;
 	}
-	count = edge->witness_count++;
-	/* The capacity is the count rounded up to a power of two, from FIRST_WITNESSES. */
-	if (count == 0 || (count >= FIRST_WITNESSES && (count & (count - 1)) == 0))
-		edge->witnesses =
-			g_renew(struct chain *, edge->witnesses, MAX(FIRST_WITNESSES, 2 * count));
-	edge->witnesses[count] = chain;
+	count = edge->witness_count;
+	/* The capacity is the count rounded up to a power of two, from MAX_WITNESSES. */
+	if (count >= MAX_WITNESSES && (count & (count - 1)) == 0)
+		move_witnesses(edge, 2 * count);
+	edge->witnesses[edge->witness_count++] = chain;
 	return edge;
 }
 
 static void edge_free(struct graph *graph, struct edge *edge)
 {
 	graph->bytes -= EDGE_BYTES;
-	g_free(edge->witnesses);
+	if (edge->witnesses != edge->room)
+		g_free(edge->witnesses);
 	g_free(edge);
 }
 
@@ -281,10 +344,9 @@ static void keep_best_witnesses(struct edge *edge, uint32_t limit)
 	for (uint32_t i = 0; i < edge->witness_count && count < limit; i++)
 		if (novelty_of(edge->witnesses[i], kept, count) != NOVEL_NOTHING)
 			kept[count++] = edge->witnesses[i];
-	if (edge->witness_count > MAX_WITNESSES)
-		edge->witnesses = g_renew(struct chain *, edge->witnesses, MAX_WITNESSES);
 	memcpy(edge->witnesses, kept, count * sizeof(struct chain *));
 	edge->witness_count = count;
+	move_witnesses(edge, MAX_WITNESSES);
 }
 
 /* Returns whether the edge is still needed, and marks the chains that it needs. */
@@ -310,9 +372,10 @@ static void collect(struct graph *graph, uint32_t witness_limit)
 	guint kept = 0;
 
 	for (guint i = 0; i < graph->edges->len; i++) {
-		struct edge *edge = graph->edges->pdata[i];
+		struct edge *edge = walk_edges(graph, i);
 
 		if (sweep_edge(edge, witness_limit)) {
+			edge->index = kept;
 			graph->edges->pdata[kept++] = edge;
 			continue;
 		}
@@ -323,8 +386,11 @@ static void collect(struct graph *graph, uint32_t witness_limit)
 
 	kept = 0;
 	for (guint i = 0; i < graph->chains->len; i++) {
-		struct chain *chain = graph->chains->pdata[i];
+		const struct chain *soon = peek(graph->chains, i + LOOK_AHEAD);
+		struct chain *chain = graph_walk_chains(graph, i);
 
+		if (!soon->needed)
+			dict_prefetch(&graph->chain_by_key, soon->key);
 		if (chain->needed) {
 			chain->needed = false;
 			graph->chains->pdata[kept++] = chain;
@@ -381,7 +447,7 @@ void graph_clear(struct graph *graph)
 	for (guint i = 0; i < graph->edges->len; i++)
 		edge_free(graph, graph->edges->pdata[i]);
 	for (guint i = 0; i < graph->chains->len; i++)
-		chain_free(graph, graph->chains->pdata[i]);
+		chain_free(graph, graph_walk_chains(graph, i));
 	g_ptr_array_unref(graph->edges);
 	g_ptr_array_unref(graph->chains);
 	dict_clear(&graph->edge_by_ends, NULL);

@@ -11,6 +11,8 @@
 #include "analysis/order_watch.h"
 
 #define NODE_ALIVE UINT64_MAX
+/* Kept for each edge by a sweep. */
+#define MAX_WITNESSES 8
 
 struct node {
 	uint64_t serial;
@@ -27,7 +29,10 @@ struct node {
 struct grip {
 	struct node *node;
 	const struct stack *stack;
-	uint32_t instance; /* in the graph of classes: tells one lock from another */
+	union {
+		uint32_t instance;  /* in the graph of classes: tells one lock from another */
+		uint32_t edge_hint; /* in that of locks: the last known index of a hold's edge */
+	};
 	bool shared;
 	bool lasting; /* its address cannot have been reused */
 };
@@ -78,6 +83,8 @@ struct edge {
 	uint64_t count;
 	struct chain **witnesses;
 	uint32_t witness_count;
+	uint32_t index;			   /* in the graph's edges */
+	struct chain *room[MAX_WITNESSES]; /* where the witnesses are while they fit */
 };
 
 struct graph {
@@ -98,6 +105,11 @@ void node_retire(const struct graph *graph, struct node *node);
 
 struct chain *graph_find_chain(const struct graph *graph, uint64_t key);
 struct edge *graph_find_edge(const struct graph *graph, struct node *from, struct node *to);
+/* Starts to fetch the edge from memory, if there is one. A node may be NULL. */
+void graph_prefetch_edge(const struct graph *graph, const struct node *from, const struct node *to);
+
+/* Chain @index, for a loop over them all: it starts to fetch a later one from memory. */
+struct chain *graph_walk_chains(const struct graph *graph, guint index);
 
 /* An occurrence of a new chain by @watch's thread, for the caller to fill in and add. */
 struct chain *chain_new(struct watch *watch, uint32_t held_count, uint64_t now_ns);

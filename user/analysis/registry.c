@@ -14,6 +14,7 @@
 #include "analysis/spans.h"
 
 #define MAX_LOCKS 1250000
+#define CACHED_LOCKS 1024 /* so few stay in the processor's cache by themselves */
 #define THREAD_CACHE_SIZE 256
 
 struct registry {
@@ -57,6 +58,31 @@ struct lock *registry_find_lock(struct registry *registry, struct process *proce
 				uint64_t address)
 {
 	return dict_find(lock_table(registry, process, address), address);
+}
+
+/* Made back to back, the look-ups wait for memory together. Most batches are one process's. */
+void registry_prefetch(struct registry *registry, const struct event *events, size_t count)
+{
+	const struct process *process = registry_find_process(registry, events->pid);
+	uint64_t addresses[REGISTRY_PREFETCH_EVENTS];
+	size_t wanted = 0;
+
+	if (!process || process->locks.count < CACHED_LOCKS)
+		return;
+	for (size_t i = 0; i < MIN(count, G_N_ELEMENTS(addresses)); i++) {
+		addresses[wanted] = events[i].lock;
+		wanted += events[i].type == EVENT_ACQUIRE;
+	}
+	for (size_t i = 0; i < wanted; i++)
+		dict_prefetch(&process->locks, addresses[i]);
+	for (size_t i = 0; i < wanted; i++) {
+		const struct lock *lock = dict_find(&process->locks, addresses[i]);
+
+		if (lock) {
+			__builtin_prefetch(lock);
+			__builtin_prefetch(&lock->retired);
+		}
+	}
 }
 
 void registry_put_lock(struct registry *registry, struct lock *lock)

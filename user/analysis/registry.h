@@ -3,6 +3,8 @@
 
 #include "analysis/replay.h"
 
+#define REGISTRY_PREFETCH_EVENTS 128
+
 struct registry *registry_new(struct replay *replay);
 /* Every process must have ended. */
 void registry_free(struct registry *registry);
@@ -18,6 +20,9 @@ struct process *registry_find_process(struct registry *registry, uint32_t pid);
 struct thread *registry_find_thread(struct registry *registry, uint32_t tid);
 struct lock *registry_find_lock(struct registry *registry, struct process *process,
 				uint64_t address);
+
+/* Starts to fetch from memory the locks of the first REGISTRY_PREFETCH_EVENTS of @events. */
+void registry_prefetch(struct registry *registry, const struct event *events, size_t count);
 
 /* Every struct process, oldest first. */
 const GQueue *registry_processes(const struct registry *registry);

@@ -58,6 +58,13 @@ static inline void *dict_find(const struct dict *dict, uint64_t key)
 	return dict_find_equal(dict, key, NULL, NULL);
 }
 
+/* Starts to fetch from memory the slot that a look-up of @key will read first. */
+static inline void dict_prefetch(const struct dict *dict, uint64_t key)
+{
+	if (dict->count)
+		__builtin_prefetch(&dict->slots[dict_home(dict, key)]);
+}
+
 /* Does not replace a value that @key already has. */
 void dict_add(struct dict *dict, uint64_t key, void *value);
 /* @value must be there, under @key. */
