@@ -11,7 +11,6 @@
 #include "import/mono_stacks.h"
 
 #define BUFFER_SIZE (256 << 10) /* also the longest line */
-#define BATCH_SIZE 256
 #define MAX_EVENTS_PER_LINE 3
 #define MONO_PID 1
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -29,7 +28,7 @@ struct importer {
 	const char *kind_names[MONO_KIND_COUNT];
 	uint64_t line_number;
 	size_t event_count;
-	struct event events[BATCH_SIZE + MAX_EVENTS_PER_LINE];
+	struct event events[EVENT_BATCH_SIZE + MAX_EVENTS_PER_LINE];
 	size_t lines_size; /* of the whole lines at the start of the buffer */
 	size_t buffer_size;
 	char buffer[BUFFER_SIZE + 1];
@@ -161,7 +160,7 @@ static int import_lines(struct importer *importer)
 		if (problem)
 			return fail(importer, problem);
 		add_line(importer, &line);
-		if (importer->event_count >= BATCH_SIZE)
+		if (importer->event_count >= EVENT_BATCH_SIZE)
 			result = send_events(importer);
 	}
 	return result;

@@ -12,6 +12,7 @@
 #define BLOCK_SIZE (64 << 10)
 
 struct catalog {
+	GMutex strings_mutex;
 	GStringChunk *strings;
 	struct dict modules, frames, stacks;
 	GPtrArray *blocks; /* entries are never freed singly, so they are cut from these */
@@ -67,6 +68,7 @@ struct catalog *catalog_new(void)
 {
 	struct catalog *catalog = g_new0(struct catalog, 1);
 
+	g_mutex_init(&catalog->strings_mutex);
 	catalog->strings = g_string_chunk_new(16384);
 	catalog->blocks = g_ptr_array_new_with_free_func(g_free);
 	return catalog;
@@ -81,6 +83,7 @@ void catalog_free(struct catalog *catalog)
 	dict_clear(&catalog->modules, NULL);
 	g_ptr_array_unref(catalog->blocks);
 	g_string_chunk_free(catalog->strings);
+	g_mutex_clear(&catalog->strings_mutex);
 	g_free(catalog);
 }
 
@@ -112,7 +115,12 @@ static const void *intern(struct catalog *catalog, struct dict *set, uint64_t ha
 
 const char *catalog_string(struct catalog *catalog, const char *text)
 {
-	return text ? g_string_chunk_insert_const(catalog->strings, text) : NULL;
+	if (!text)
+		return NULL;
+	g_mutex_lock(&catalog->strings_mutex);
+	text = g_string_chunk_insert_const(catalog->strings, text);
+	g_mutex_unlock(&catalog->strings_mutex);
+	return text;
 }
 
 const struct module *catalog_module(struct catalog *catalog, const char *path, const char *build_id)

@@ -3,6 +3,8 @@
  *
  * Everything returned is interned by comparing contents and lives as long as the catalog, so two
  * things are equal exactly when their pointers are. Ids are dense, from 1, for use as indexes.
+ *
+ * Any thread may add strings. Only one at a time may add anything else.
  */
 #pragma once
 

@@ -212,6 +212,9 @@ struct trace_info {
 	const char *kernel;
 };
 
+/* Events to a call of a sink, at best: few enough to stay in the first-level cache. */
+#define EVENT_BATCH_SIZE 256
+
 /* Where a source sends a trace: begin once, then batches. An error from either stops it. */
 struct event_sink {
 	int (*begin)(void *context, const struct trace_info *info, struct error *err);

@@ -13,8 +13,6 @@
 
 #include "recording/chunk_decoder.h"
 
-/* Events to a call of the sink: few enough to stay in the first-level cache. */
-#define BATCH_SIZE 256
 #define SCAN_SIZE (64 << 10)
 
 struct reader {
@@ -174,7 +172,7 @@ static int send_gap(struct reader *reader, uint64_t missing)
 
 static int send_chunk(struct reader *reader, const struct chunk_header *header, const uint8_t *body)
 {
-	struct event events[BATCH_SIZE];
+	struct event events[EVENT_BATCH_SIZE];
 	struct trace_info info;
 	ssize_t count;
 	int result = 0;
@@ -189,7 +187,7 @@ static int send_chunk(struct reader *reader, const struct chunk_header *header, 
 	reader->recording_id = header->recording_id;
 	reader->next_event = header->first_event + header->event_count;
 
-	while (!result && (count = chunk_decoder_read(reader->decoder, events, BATCH_SIZE))) {
+	while (!result && (count = chunk_decoder_read(reader->decoder, events, EVENT_BATCH_SIZE))) {
 		if (count < 0)
 			return malformed(reader, header);
 		reader->latest_ns = events[count - 1].time_ns;
