@@ -68,7 +68,9 @@ $(BUILD)/lockbpf.bpf.o: bpf/lockbpf.bpf.c
 $(BUILD)/lockbpf.skel.h: $(BUILD)/lockbpf.bpf.o
 	$(call say,SKEL,$@)
 	$(Q)$(BPFTOOL) gen object $(BUILD)/lockbpf.linked.o $<
-	$(Q)$(BPFTOOL) gen skeleton $(BUILD)/lockbpf.linked.o name lockbpf_bpf > $@
+	$(Q)(echo '/* NOLINTBEGIN */' && \
+		$(BPFTOOL) gen skeleton $(BUILD)/lockbpf.linked.o name lockbpf_bpf && \
+		echo '/* NOLINTEND */') > $@
 
 $(BUILD)/user/probe/tracer.o: $(BUILD)/lockbpf.skel.h
 

@@ -11,7 +11,6 @@
 #include "unwind_step.h"
 
 #define PAGE_SIZE 4096
-#define FRAMES_PER_CALL 8
 #define WINDOW_BYTES 1024
 #define MIN_POINTER 0x10000
 #define SENT_STACK_BITS 17
@@ -85,9 +84,10 @@ static __always_inline bool rule_find(__u64 key, union rule_word *found)
 	return false;
 }
 
-static __always_inline bool walk_frame(struct walker *walker)
+/* One frame to a call: with more, the verifiers of Linux 6.1 and 6.12 run out of steps. */
+static long walk_frame(__u32 depth, struct walker **context)
 {
-	__u32 depth = walker->stack.header.count;
+	struct walker *walker = *context;
 	__u64 pc = walker->regs.pc;
 	enum walk_state state = WALK_MISSED;
 	union rule_word found;
@@ -98,20 +98,10 @@ static __always_inline bool walk_frame(struct walker *walker)
 		walker->hash = mix(walker->hash, pc);
 		state = unwind_step(&walker->regs, found.rule, walker);
 		if (state == WALK_GOING)
-			return true;
+			return 0;
 	}
 	walker->stack.state = state;
-	return false;
-}
-
-/* Several frames to a call: where returns are guarded against speculation, one costs a frame. */
-static long walk_frames(__u32 index, struct walker **context)
-{
-	for (int i = 0; i < FRAMES_PER_CALL; i++) {
-		if (!walk_frame(*context))
-			return 1;
-	}
-	return 0;
+	return 1;
 }
 
 static __always_inline __u64 *sent_slot(__u64 id)
@@ -234,7 +224,7 @@ __noinline __u64 stack_capture(struct walker *walker)
 	walker->hash = walker->space;
 	walker->stack.header.count = 0;
 	walker->stack.state = WALK_TRUNCATED;
-	bpf_loop(MAX_FRAMES / FRAMES_PER_CALL, walk_frames, &context, 0);
+	bpf_loop(MAX_FRAMES, walk_frame, &context, 0);
 	if (walker->stack.state == WALK_MISSED) {
 		id = sample_send(walker);
 		if (id)

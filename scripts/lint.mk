@@ -18,7 +18,7 @@ format:
 
 TIDY_FLAGS = -std=gnu11 $(ALL_CPPFLAGS) -Itests/programs $(WARNINGS)
 $(BUILD)/bpf/%.tidy: TIDY_FLAGS = $(BPF_CFLAGS)
-$(BUILD)/%.cc.tidy: TIDY_FLAGS = -std=c++17 -Itests/programs $(WARNINGS)
+$(BUILD)/%.cc.tidy: TIDY_FLAGS = -std=c++20 -Itests/programs $(WARNINGS)
 
 $(BUILD)/%.tidy: % .clang-tidy $(wildcard bpf/*.h include/*.h user/*/*.h) \
 		$(BUILD)/lockbpf.skel.h $(BUILD)/syscall_names.h

@@ -40,7 +40,7 @@ dmesg | grep -E 'BUG|WARNING|Oops' > complaints
 
 @pytest.fixture(scope="module", params=["6.1", "6.12"])
 def out(request, tmp_path_factory):
-    programs = [build("capture.c"), build("unwinding.cc"), build("order.c"),
+    programs = [build("capture.c"), build("unwinding.cc"), build("order.c", "-O1", "-fno-inline"),
                 build("../../docs/example/shop.c")]
     files = guest.run(request.param, SCRIPT, programs, tmp_path_factory.mktemp("guest"))
     assert (files / "release").read_text().startswith(request.param + ".")

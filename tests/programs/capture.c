@@ -249,7 +249,7 @@ static void on_signal(int signal)
 /* The pauses let the loader teach the kernel the rules, so that both of them walk this stack. */
 static NOINLINE void odd_frames(void)
 {
-	signal(SIGUSR1, on_signal);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_signal }, NULL);
 	for (int i = 0; i < 20; i++) {
 		raise(SIGUSR1);
 		usleep(5000);

@@ -42,7 +42,7 @@ struct stage {
 };
 
 static pthread_mutex_t the_lock = PTHREAD_MUTEX_INITIALIZER;
-static const char *argument;
+static char *argument;
 
 static NOINLINE void slow_holder(struct stage *stage)
 {
@@ -135,7 +135,7 @@ static void leader_exits(void)
 /* ARGUMENT is two libraries. The second is loaded where the first was. */
 static void plugins(void)
 {
-	char *paths = strdup(argument), *path;
+	char *paths = argument, *path;
 
 	while ((path = strsep(&paths, ":"))) {
 		void *library = dlopen(path, RTLD_NOW);

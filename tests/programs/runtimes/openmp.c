@@ -17,7 +17,8 @@ static inline __attribute__((always_inline)) void hold_for(useconds_t time_us)
 		omp_set_nest_lock(&nest);
 		usleep(time_us);
 		omp_unset_nest_lock(&nest);
-	} else if (!strcmp(mode, "critical")) {
+	} else if (!strcmp(mode,
+			   "critical")) { /* NOLINT(bugprone-branch-clone): the pragmas differ */
 #pragma omp critical
 		usleep(time_us);
 	} else {
