@@ -241,7 +241,7 @@ def test_sudo_user_owns_the_recording_and_runs_the_command(tmp_path):
 def test_command_inherits_no_ignored_signal_or_descriptor(tmp_path):
     script = "grep -E 'Sig(Ign|Blk)' /proc/self/status; ls /proc/self/fd"
     untraced = subprocess.check_output(["sh", "-c", script], text=True)
-    traced = lockbpf("-f", "mono", "-o", tmp_path / "out", "--", "sh", "-c", script).stdout
+    traced = lockbpf("-f", "mono", "-o", tmp_path / "out", "--", "sh", "-c", script).stderr
     assert traced == untraced
 
 

@@ -189,7 +189,8 @@ def test_the_gil_is_one_lock(spawn, overhead):
 
 @pytest.mark.parametrize("mode", ["lock", "rlock", "acquire"])
 def test_python_lock_is_told_from_queues_events_and_joins(spawn, mode):
-    result = attach_stripped(spawn, PYTHON, SOURCES / "python.py", mode)
+    # A bare acquire() is known for a lock's only once threads have been seen taking turns.
+    result = attach_stripped(spawn, PYTHON, SOURCES / "python.py", mode, options=["-d", "1s"])
     assert python_classes(result)[0] == ("threading.Lock", "python-lock")
     assert result["locks"][0]["instances"] == 1
     assert "unclassified" in notes(result)

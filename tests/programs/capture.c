@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <threads.h>
@@ -313,6 +314,8 @@ static void *storm_thread(void *unused)
 /* Many short waits, for NUMBER milliseconds. Prints their total on standard error. */
 static void storm(void)
 {
+	/* On a busy machine they would be few and long. */
+	setpriority(PRIO_PROCESS, 0, -20);
 	prctl(PR_SET_TIMERSLACK, 1);
 	run_threads(4, storm_thread);
 	fprintf(stderr, "waited %ld\n", (long)waited_ns);
