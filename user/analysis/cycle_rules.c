@@ -38,16 +38,12 @@ static unsigned common_lock_flaws(const struct chain *a, const struct chain *b, 
 	unsigned flaws = 0;
 
 	while (x < a->held + a->held_count && y < b->held + b->held_count) {
-		if (x->node->serial < y->node->serial) {
-			x++;
-		} else if (x->node != y->node) {
-			y++;
-		} else {
-			if (!x->shared || !y->shared)
-				flaws |= on_path[x->node->vertex] ? FLAW_SHORTCUT : FLAW_GUARDED;
-			x++;
-			y++;
-		}
+		const struct node *left = x->node, *right = y->node;
+
+		if (left == right && !(x->shared && y->shared))
+			flaws |= on_path[left->vertex] ? FLAW_SHORTCUT : FLAW_GUARDED;
+		x += left->serial <= right->serial;
+		y += left->serial >= right->serial;
 	}
 	return flaws;
 }
@@ -61,7 +57,7 @@ static bool held_in_any_way(const struct chain *chain, uint64_t serial)
 }
 
 /* A late release does not tell the mode of its hold, which is then taken to be exclusive. */
-static bool late_guard(const struct chain *a, const struct chain *b)
+static inline bool late_guard(const struct chain *a, const struct chain *b)
 {
 	for (uint32_t i = a->late_from; i < a->watch->late_count; i++)
 		if (held_in_any_way(b, a->watch->late[i]))

@@ -181,8 +181,8 @@ static struct node *class_node(struct class_state *cls)
 }
 
 /* Locks of different processes or traces differ, whatever their addresses. */
-static struct grip class_grip(const struct order *order, const struct chain *chain,
-			      const struct grip *grip)
+static inline struct grip class_grip(const struct order *order, const struct chain *chain,
+				     const struct grip *grip)
 {
 	uint64_t address = grip->node->address;
 	uint32_t pid = address & LOCK_ID_SHARED ? 0 : chain->watch->life->thread->ref.pid;
