@@ -105,7 +105,9 @@ static void wait_wake(struct session *session, struct traced_thread *thread,
 	waker = deliver_sender(session, &sender);
 	if (!waker)
 		return;
-	waker->woken_futex = wait->sleep.futex;
+	/* A Python thread lets go of the GIL on its way into any other wait. */
+	if (thread->waited.lock.kind != LOCK_PYTHON_GIL)
+		waker->woken_futex = wait->sleep.futex;
 	walked = stacks_find(session, waker->process, wait->waker_stack);
 	session->failed_stacks += !walked;
 	stack = walked ? stacks_release(session, waker->process, walked, thread->waited.runtime)
