@@ -216,7 +216,9 @@ struct lock *registry_lock(struct registry *registry, struct process *process,
 	const struct lock *original = NULL;
 
 	if (lock) {
-		if (!classes_contradicts(lock->cls, event) || !is_idle(lock))
+		/* A busy futex may never be idle, and must still become the lock that it is. */
+		if (!classes_contradicts(lock->cls, event) ||
+		    (!is_idle(lock) && lock->cls->public.kind != LOCK_FUTEX))
 			return lock;
 		registry_retire_lock(registry, process, lock);
 	} else if (process->parent_pid) {

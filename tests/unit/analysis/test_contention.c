@@ -280,6 +280,16 @@ static void unclassified_waits_are_listed_apart(void **state G_GNUC_UNUSED)
 	assert_int_equal(result->unclassified[0]->waits.total_ns, 70 * NS_PER_US);
 }
 
+static void a_futex_that_is_never_idle_can_still_be_classified(void **state G_GNUC_UNUSED)
+{
+	g_autoptr(Script) script = script_new(NULL);
+
+	script_run(script, SCRIPT_ATTACH "2 wait 0x10 futex @a; 10: 3 wait 0x10 python-lock @b;"
+					 "20: 1 wake 0x10 futex other=2 @x; 2 wait-end;"
+					 "50: 2 wake 0x10 python-lock other=3 @y; 3 wait-end");
+	assert_rows(script_finish(script), "b<-y 40/1");
+}
+
 static void check_filter(struct filter filter, const char *expected)
 {
 	g_autoptr(Script) script = script_new(&(struct analysis_options){ .filter = filter });
@@ -361,6 +371,7 @@ int main(void)
 		cmocka_unit_test(dropped_intervals_are_not_called_running),
 		cmocka_unit_test(a_holder_is_one_site_whatever_its_callers),
 		cmocka_unit_test(unclassified_waits_are_listed_apart),
+		cmocka_unit_test(a_futex_that_is_never_idle_can_still_be_classified),
 		cmocka_unit_test(filters_narrow_the_rows),
 		cmocka_unit_test(traces_merge_by_class),
 		cmocka_unit_test(thousands_of_waiters_add_up),
