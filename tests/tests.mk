@@ -21,7 +21,7 @@ test-programs: $(UNIT_TESTS)
 test: test-unit test-e2e
 
 test-unit: $(UNIT_TESTS)
-	$(Q)for t in $^; do $$t || exit 1; done
+	$(Q)status=0; for t in $^; do $$t || status=1; done; exit $$status
 
 test-e2e: $(BUILD)/lockbpf
 	$(Q)LOCKBPF=$(abspath $<) /usr/bin/python3 -B -m pytest -q -rs -p no:cacheprovider tests/e2e

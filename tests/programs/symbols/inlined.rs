@@ -12,8 +12,10 @@ mod store {
     impl Table {
         #[inline(always)]
         fn insert() -> i32 {
-            let lock = std::ptr::addr_of_mut!(LOCK);
-            unsafe { pthread_mutex_lock(lock) + pthread_mutex_unlock(lock) }
+            unsafe {
+                let lock = std::ptr::addr_of_mut!(LOCK);
+                pthread_mutex_lock(lock) + pthread_mutex_unlock(lock)
+            }
         }
     }
 
