@@ -1,4 +1,7 @@
 // Rust locks in static storage. Prints what expect.h does.
+// OnceLock is still unstable in the compiler of Debian 12.
+#![allow(stable_features)]
+#![feature(once_cell)]
 use std::sync::{Mutex, OnceLock, RwLock};
 
 extern "C" {

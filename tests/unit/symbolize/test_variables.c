@@ -46,7 +46,7 @@ static void cxx_locks_leave_out_the_library_s_members(void **state)
 
 static void rust_locks_leave_out_the_library_s_members(void **state)
 {
-	check_program(*state, "rustc -O -g $SOURCES/statics.rs");
+	check_program(*state, "RUSTC_BOOTSTRAP=1 rustc -O -g $SOURCES/statics.rs");
 }
 
 static void without_dwarf_a_variable_is_one_class(void **state)
