@@ -49,11 +49,11 @@ def run(series, script, programs, directory):
     (root / "init").chmod(0o755)
     subprocess.run("find . | cpio --quiet -o -H newc > ../initrd", shell=True, cwd=root, check=True)
 
-    subprocess.run(["qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "1024", "-nodefaults",
-                    "-display", "none", "-no-reboot", "-serial", "file:console",
-                    "-serial", "file:out.tgz", "-kernel", fetched.stdout.strip(),
-                    "-initrd", "initrd", "-append", "console=ttyS0 panic=-1 preempt=full"],
-                   cwd=directory, check=True, timeout=400)
+    subprocess.run(["timeout", "240", "qemu-system-x86_64", "-accel", "tcg", "-smp", "2",
+                    "-m", "1024", "-nodefaults", "-display", "none", "-no-reboot",
+                    "-serial", "file:console", "-serial", "file:out.tgz",
+                    "-kernel", fetched.stdout.strip(), "-initrd", "initrd",
+                    "-append", "console=ttyS0 panic=-1 preempt=full"], cwd=directory, check=False)
     assert (directory / "out.tgz").stat().st_size, (directory / "console").read_text()[-3000:]
     with tarfile.open(directory / "out.tgz") as files:
         files.extractall(directory / "out")

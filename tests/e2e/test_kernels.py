@@ -10,7 +10,8 @@ from harness import build, functions, lock_named
 SCRIPT = """
 run() {
     name=$1; shift
-    lockbpf -f json "$@" > $name.json 2> $name.err
+    echo "running $name"
+    timeout -s KILL 60 lockbpf -f json "$@" > $name.json 2> $name.err
     echo $? > $name.status
 }
 uname -r > release

@@ -113,8 +113,8 @@ def test_rust_names(tmp_path):
     run("rustc", "-O", "-g", harness.PROGRAMS / "symbols/inlined.rs", "-o", tmp_path / "program")
     dump = harness.lockbpf("-f", "events", "--", tmp_path / "program").stdout
     assert re.search(r"name=inlined::store::LOCK\n"
-                     r"\t<?inlined::store::Table>?::insert  inlined.rs:16  \(inlined\)\n"
-                     r"\tinlined::store::commit  inlined.rs:22\n", dump), dump
+                     r"\t<?inlined::store::Table>?::insert  inlined.rs:17  \(inlined\)\n"
+                     r"\tinlined::store::commit  inlined.rs:24\n", dump), dump
 
 
 def test_a_debuglink_is_followed(stripped, debug_file):

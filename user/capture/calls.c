@@ -178,7 +178,13 @@ uint64_t deliver_calls(struct session *session, const struct queued *item)
 	}
 	if ((int32_t)(number - thread->calls.next) >= 0) {
 		thread->calls.next = number + 1;
-		handle_call(session, thread, &batch->calls[item->step]);
+		/* Beside a lost call, the others would show holds that had ended. */
+		if (session->open_losses) {
+			session->dropped_calls++;
+			forget_calls(thread);
+		} else {
+			handle_call(session, thread, &batch->calls[item->step]);
+		}
 	}
 	return item->step + 1 < batch->header.count ? batch->calls[item->step + 1].time_ns : 0;
 }

@@ -262,6 +262,7 @@ uint64_t deliver_window(struct session *session, const struct queued *item)
 
 uint64_t deliver_loss(struct session *session, const struct queued *item)
 {
+	session->open_losses += item->record[0] ? 1 : -1;
 	session_emit(session, EVENT_GAP, 0, 0)->value = item->record[0];
 	return 0;
 }

@@ -79,6 +79,9 @@ void session_flush(struct session *session)
 		session_emit(session, EVENT_NOTE, note->pid, 0)->name = note->name;
 	}
 	g_ptr_array_set_size(session->notes, 0);
+	if (session->dropped_calls)
+		session_emit(session, EVENT_GAP, 0, 0)->value = session->dropped_calls;
+	session->dropped_calls = 0;
 	if (session->failed_stacks)
 		session_emit(session, EVENT_FAILED_STACKS, 0, 0)->value = session->failed_stacks;
 	session->failed_stacks = 0;

@@ -23,8 +23,8 @@ enum queued_type {
 	QUEUED_WINDOW = WIRE_TYPE_COUNT, /* struct window_notice */
 	QUEUED_RENAME,			 /* struct wire_life */
 	QUEUED_DROP,			 /* struct wire_header: the process is no longer a target */
-	QUEUED_LOSS,			 /* uint64_t: how many events */
-	QUEUED_SNAPSHOT_END,		 /* uint64_t: when it began */
+	QUEUED_LOSS,	     /* uint64_t: how many events; then 0, where the stretch ends */
+	QUEUED_SNAPSHOT_END, /* uint64_t: when it began */
 	QUEUED_TYPE_COUNT
 };
 
@@ -163,6 +163,8 @@ struct session {
 	struct event_sink sink;
 	uint64_t start_ns;
 	uint64_t now_ns;	/* the time of the events being delivered; it never goes back */
+	int open_losses;	/* stretches with lost events that delivery is inside */
+	uint64_t dropped_calls; /* for that reason, and not yet reported */
 	uint64_t failed_stacks; /* not yet reported */
 	GPtrArray *notes;	/* struct event, not yet delivered */
 	int status;		/* the sink's first error */
