@@ -49,8 +49,9 @@ def run(series, script, programs, directory):
     (root / "init").chmod(0o755)
     subprocess.run("find . | cpio --quiet -o -H newc > ../initrd", shell=True, cwd=root, check=True)
 
-    subprocess.run(["timeout", "240", "qemu-system-x86_64", "-accel", "tcg", "-smp", "2",
-                    "-m", "1024", "-nodefaults", "-display", "none", "-no-reboot",
+    # With a thread for each CPU, QEMU 7.2 can freeze a kernel that is switching a tracepoint on.
+    subprocess.run(["timeout", "300", "qemu-system-x86_64", "-accel", "tcg,thread=single",
+                    "-smp", "2", "-m", "1024", "-nodefaults", "-display", "none", "-no-reboot",
                     "-serial", "file:console", "-serial", "file:out.tgz",
                     "-kernel", fetched.stdout.strip(), "-initrd", "initrd",
                     "-append", "console=ttyS0 panic=-1 preempt=full"], cwd=directory, check=False)
