@@ -305,6 +305,10 @@ static __always_inline void call_hit(struct pt_regs *regs)
 	struct wire_call call = { .function = probe.function };
 	__u64 last_call;
 
+	if (controls.muted[probe.meter]) {
+		meter_charge(probe, bpf_ktime_get_ns());
+		return;
+	}
 	if (!caller)
 		caller = caller_add(key);
 	if (!caller)

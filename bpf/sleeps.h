@@ -116,6 +116,21 @@ static __always_inline void off_cpu_send(void *ctx, struct thread *thread, __u64
 		count_loss(1, bpf_ktime_get_ns());
 }
 
+/* A storm can fill a ring in a tenth of a second, and the loader may be busy for longer. */
+static __always_inline void wait_count(void)
+{
+	__u64 raised_ns = controls.wait_threshold_ns * 4 + MIN_THRESHOLD_NS;
+	struct cpu_stats *cpu = this_cpu_stats();
+
+	if (!cpu)
+		return;
+	cpu->waits_logged++;
+	if (++cpu->waits_unsteered != controls.wait_burst)
+		return;
+	cpu->waits_unsteered = 0;
+	controls.wait_threshold_ns = raised_ns < MAX_THRESHOLD_NS ? raised_ns : MAX_THRESHOLD_NS;
+}
+
 /* Decides whether a wait that has lasted until @now is logged, and with what weight. */
 static __always_inline bool wait_choose(struct thread *thread, __u64 now)
 {
@@ -123,7 +138,6 @@ static __always_inline bool wait_choose(struct thread *thread, __u64 now)
 	/* It will also wait for a CPU, probably as long as last time. */
 	__u64 duration_ns = now - wait->sleep.start_ns + thread->run_delay_ns + 1;
 	__u64 threshold_ns = controls.wait_threshold_ns;
-	struct cpu_stats *cpu;
 
 	if (!(wait->flags & WAIT_ANNOUNCED) && duration_ns < threshold_ns) {
 		if (!sample_by_duration(duration_ns, threshold_ns, now))
@@ -131,9 +145,7 @@ static __always_inline bool wait_choose(struct thread *thread, __u64 now)
 		wait->weight = threshold_ns * WAIT_WEIGHT_ONE / duration_ns;
 	}
 	wait->flags |= WAIT_LOGGED;
-	cpu = this_cpu_stats();
-	if (cpu)
-		cpu->waits_logged++;
+	wait_count();
 	return true;
 }
 

@@ -266,17 +266,25 @@ enum target_state {
 /* Memory that both sides have mapped. */
 
 #define GENERATIONS 256
+#define METERS 256
 
-/* Written by the loader. */
+#define MIN_THRESHOLD_NS 20000ULL
+/* Under the time between snapshots, so that each one can announce the waits that the last saw. */
+#define MAX_THRESHOLD_NS 400000000ULL
+
+/* Written by the loader; the wait threshold by the programs too. */
 struct controls {
 	/* Shorter futex waits are sampled; shorter sleeps of other kinds mostly get no stack. */
 	__u64 wait_threshold_ns;
 	__u64 sleep_threshold_ns;
+	/* A CPU that logs this many waits with no word from the loader raises the threshold. */
+	__u64 wait_burst;
 	/* By pid % GENERATIONS. A change makes the process's cached rules and stack ids stale. */
 	__u32 generations[GENERATIONS];
+	/* By meter. Setting and removing probes takes long enough for their hits to fill a ring. */
+	__u8 muted[METERS];
 };
 
-#define METERS 256
 #define COUNTED_FUNCTIONS 64
 /* A single-stepped probe costs about this many emulated ones. */
 #define STEPPED_COST 6
@@ -293,10 +301,11 @@ struct cpu_stats {
 	__u64 lost_events;
 	__u64 first_loss_ns; /* the loader clears it */
 	__u64 waits_logged;
+	__u64 waits_unsteered; /* the loader clears it */
 	__u64 sleeps_unwound;
 	__u64 has_batch; /* the running thread may have unsent calls */
 	__u64 untracked_threads;
-	__u64 unused[2];
+	__u64 unused;
 	__u32 hits[COUNTED_FUNCTIONS]; /* by function; the last counts all later ones too */
 	struct meter meters[METERS];
 };

@@ -2,10 +2,12 @@
 
 import json
 import re
+import signal
+import subprocess
 
 import pytest
 
-from harness import build, functions, lock_named, lockbpf, trace
+from harness import LOCKBPF, build, functions, lock_named, lockbpf, trace
 
 BOTH_ATTACHMENTS = pytest.mark.parametrize("how", [[], ["--perf-uprobes"]], ids=["multi", "perf"])
 
@@ -128,6 +130,29 @@ def test_a_busy_target_is_probed_in_windows(spawn, how):
     assert 0 < result["coverage"]["probed_fraction"] < 0.1
     assert acquisitions(result, "inner") > 0
     assert [(edge["from"], edge["to"]) for edge in result["edges"]] == [("outer", "inner")]
+
+
+@BOTH_ATTACHMENTS
+def test_nothing_is_lost_where_probes_are_slow_to_set(spawn, how):
+    for _ in range(300):  # the kernel visits each process that maps libc, for each probe
+        spawn("cat", ready=False)
+    target = spawn(build("capture.c"), "serve", 0)
+    result = trace(*how, "-p", target.pid, "-d", 1, status=0)
+    assert_whole(result)
+    assert acquisitions(result, "inner") > 0
+
+
+def test_a_storm_of_waits_loses_nothing_while_lockbpf_stands_still(spawn):
+    target = spawn("sh", "-c", f"echo ready; read line; exec {build('capture.c')} storm 1500")
+    tracer = spawn(LOCKBPF, "-v", "-f", "json", "-d", 0, "--overhead", 0, "-p", target.pid,
+                   ready=False, stderr=subprocess.PIPE)
+    assert "tracing" in tracer.stderr.readline()
+    tracer.send_signal(signal.SIGSTOP)
+    target.communicate("go\n")
+    tracer.send_signal(signal.SIGCONT)
+    result = json.loads(tracer.communicate()[0])
+    assert_whole(result)
+    assert result["coverage"]["sampled_waits"] > 0
 
 
 def test_a_function_that_was_rare_at_first_is_probed_in_later_windows(spawn):

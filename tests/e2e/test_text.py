@@ -45,7 +45,7 @@ def test_first_screen(shop):
           r"cache\.lock: \d+% of the waiting was caused by\n  "
           + shop_line("cache_refill", "pthread_mutex_lock") + r"  <  handle_order",
           r"    .*asleep in clock_nanosleep for \d+%", "    sleeping at  disk_read",
-          r"  while these waited\n.*s  cache_lookup")
+          r"  while these waited\n(.*s  cache_refill.*\n)?.*s  cache_lookup")
     check(text, r"  auditor-1 +holds +audit_lock +" + shop_line("audit_flush", "pthread_mutex_lock")
           + " +and takes +accounts_lock +" + shop_line("balance", "pthread_mutex_lock"))
     assert "mailer" not in text and "start_thread" not in text and "\x1b" not in text

@@ -206,6 +206,8 @@ static FUNCTION void serve_round(int waiters)
 	}
 	if (in("retake"))
 		write_to_disk(); /* idle time, which is not contention */
+	else
+		usleep(1000); /* without probes, waits that are microseconds apart pass for one */
 	slow_holder(waiters);
 	for (int i = 0; i < waiters; i++)
 		sem_wait(&done);

@@ -220,12 +220,22 @@ static int attach(struct capture *capture, struct error *err)
 	return ret ?: tracer_snapshot(session->tracer, NULL, NULL, err);
 }
 
+static void read_rings(void *data)
+{
+	struct capture *capture = data;
+	struct session *session = &capture->session;
+
+	sampler_update(&capture->sampler, session->tracer, probes_every_call(&session->options));
+	intake_read(session, queue_bytes(session->queue) < MAX_QUEUE_BYTES);
+}
+
 int capture_start(struct capture *capture, const struct event_sink *sink, struct error *err)
 {
 	struct session *session = &capture->session;
 	const struct capture_options *options = &session->options;
 	int ret = intake_open(session, options->ring_bytes ?: default_ring_bytes(options), err);
 
+	sampler_update(&capture->sampler, session->tracer, probes_every_call(options));
 	ret = ret ?: tracer_activate(session->tracer, err);
 	if (ret)
 		return ret;
@@ -250,7 +260,7 @@ int capture_start(struct capture *capture, const struct event_sink *sink, struct
 	priority_raise();
 	targets_probe_wanting(session);
 	if (session->governor)
-		governor_settle(session->governor);
+		governor_settle(session->governor, read_rings, capture);
 	capture->flushed_ns = session->start_ns;
 	capture->next_snapshot_ns = session->start_ns + SECOND_SNAPSHOT_NS;
 	return 0;
@@ -328,12 +338,11 @@ static int do_periodic(struct capture *capture, struct error *err)
 	struct session *session = &capture->session;
 	uint64_t now = clock_now_ns();
 
-	sampler_update(&capture->sampler, session->tracer, probes_every_call(&session->options));
 	if (now >= capture->flushed_ns + POLL_NS) {
 		capture->flushed_ns = now;
 		tracer_flush(session->tracer);
 	}
-	intake_read(session, queue_bytes(session->queue) < MAX_QUEUE_BYTES);
+	read_rings(capture);
 	if (now < capture->next_snapshot_ns && !session->wants_thread_stacks)
 		return 0;
 	capture->next_snapshot_ns = now + SNAPSHOT_NS;

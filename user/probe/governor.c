@@ -2,10 +2,6 @@
  * A token bucket of time. It fills at the budget's rate, and pays for what the probes' meters show
  * and for setting them. In debt, the costliest processes lose their probes; with credit for a
  * window, the next in turn gets them. A quiet one never causes debt, and so keeps them.
- *
- * Setting and removing a probe visits every process that maps the file, and the target pays for
- * the first traps all the while. So a process's probes are in three groups, and only the hot ones
- * go on and off with the windows.
  */
 #include "probe/governor.h"
 
@@ -13,14 +9,16 @@
 
 #include "base/clock.h"
 #include "base/priority.h"
-#include "probe/meters.h"
+#include "probe/groups.h"
 #include "probe/uprobes.h"
 
 /* The rest of the budget is left for the scheduler's hooks and for the loader. */
 #define PROBE_SHARE 0.5
-/* An emulated hit: the trap, the program, the loader's work and the contention that it causes. */
-#define HIT_NS 3000
 #define TICK_NS (5 * NS_PER_MS)
+/* Each tick takes a CPU from the target, so they are fewer between windows. */
+#define IDLE_TICK_NS (25 * NS_PER_MS)
+/* How far back the sums of recent charges reach. */
+#define RECENT_NS (50 * NS_PER_MS)
 /* The credit that opens a window, and the most that can be saved up. */
 #define WINDOW_NS (15 * NS_PER_MS)
 #define MAX_CREDIT_NS (2 * WINDOW_NS)
@@ -29,34 +27,15 @@
 /* When there are more quiet processes than meters, each keeps its probes for this long. */
 #define TURN_NS NS_PER_S
 
-enum group_id {
-	GROUP_LIFETIME, /* init and destroy: watching them without a gap rules out address reuse */
-	GROUP_RARE,
-	GROUP_HOT,
-	GROUP_COUNT
-};
-
-struct group {
-	GArray *links;
-	guint plans_set;  /* how many of the process's plans the links cover */
-	uint8_t meter;	  /* 0 while the group is off, or if nothing is metered */
-	uint64_t cost;	  /* the meter's last reading */
-	double recent_ns; /* a decaying sum of its charges */
-};
-
 struct probed {
 	uint32_t pid, live_tid;
-	GPtrArray *plans;
-	struct group groups[GROUP_COUNT];
-	uint64_t hot;	    /* a bit for each counted function that has proved hot */
-	bool split;	    /* it has had a costly window, which told hot from rare */
+	struct groups groups;
 	bool needs_credit;  /* it or its children have cost more than setting the probes */
 	bool has_functions; /* its present program does: the plans of earlier ones are kept */
 	bool open, failed;
 	enum group_id cooling; /* the first group to come off in this round; else GROUP_COUNT */
 	uint64_t opened_ns;
 	uint64_t costly_ns; /* since when it has cost more than the budget's rate; else 0 */
-	uint32_t hits[COUNTED_FUNCTIONS]; /* all processes' counts when its window opened */
 	GList turn;
 };
 
@@ -70,7 +49,6 @@ enum order_type {
 struct order {
 	enum order_type type;
 	struct probe_request request;
-	bool awaited;
 };
 
 struct governor {
@@ -96,38 +74,23 @@ static void notify(struct governor *governor, const struct probed *process,
 	g_async_queue_push(governor->notices, g_memdup2(&notice, sizeof(notice)));
 }
 
-/* The probes cannot have cost more than the time from their first hit to their last. */
-static double group_charge(const struct governor *governor, struct group *group)
-{
-	struct meter meter;
-	uint64_t hits, from_ns;
-
-	if (!group->meter)
-		return 0;
-	meter = meters_read(&governor->meters, group->meter);
-	hits = meter.cost - group->cost;
-	group->cost = meter.cost;
-	from_ns = MAX(meter.first_ns, governor->charged_ns);
-	if (!hits || meter.last_ns < from_ns)
-		return 0;
-	return MIN(hits * HIT_NS, meter.last_ns - from_ns + HIT_NS);
-}
-
 static void charge(struct governor *governor)
 {
 	uint64_t now = clock_now_ns();
-	double earned_ns = (now - governor->charged_ns) * governor->rate;
+	double elapsed_ns = now - governor->charged_ns, earned_ns = elapsed_ns * governor->rate;
 
 	governor->credit_ns += earned_ns;
 	for (GList *turn = governor->turns.head; turn; turn = turn->next) {
 		struct probed *process = turn->data;
 		double total_ns = 0;
 
-		for (struct group *group = process->groups; group < process->groups + GROUP_COUNT;
-		     group++) {
-			double cost_ns = group_charge(governor, group);
+		for (int id = 0; id < GROUP_COUNT; id++) {
+			struct group *group = &process->groups.of[id];
+			double cost_ns =
+				group_charge(&process->groups, group, governor->charged_ns);
 
-			group->recent_ns = group->recent_ns * 0.9 + cost_ns;
+			group->recent_ns =
+				(group->recent_ns + cost_ns) / (1 + elapsed_ns / RECENT_NS);
 			total_ns += cost_ns;
 		}
 		governor->credit_ns -= total_ns;
@@ -142,49 +105,12 @@ static void charge(struct governor *governor)
 	governor->charged_ns = now;
 }
 
-static enum group_id group_of(const struct probed *process, const struct probe_point *point)
-{
-	unsigned int function = point->cookie.function;
-
-	if (process->hot >> MIN(function, COUNTED_FUNCTIONS - 1) & 1)
-		return GROUP_HOT;
-	if (point->lifetime)
-		return GROUP_LIFETIME;
-	return process->split ? GROUP_RARE : GROUP_HOT;
-}
-
-static int group_set_plan(struct governor *governor, struct probed *process, enum group_id id,
-			  const struct plan *plan)
-{
-	g_autofree uint64_t *file_offs = g_new(uint64_t, plan->points->len);
-	g_autofree uint64_t *cookies = g_new(uint64_t, plan->points->len);
-	struct uprobe_batch batch = { plan->file, file_offs, cookies, 0 };
-
-	for (guint i = 0; i < plan->points->len; i++) {
-		struct probe_point point = g_array_index(plan->points, struct probe_point, i);
-
-		/* With no windows there is no use for groups, and one link is quicker than two. */
-		if (id != (governor->rate ? group_of(process, &point) : GROUP_HOT))
-			continue;
-		point.cookie.meter = process->groups[id].meter;
-		file_offs[batch.count] = point.file_off;
-		cookies[batch.count++] = point.cookie.bits;
-	}
-	return uprobes_attach(governor->tracer, &batch, process->pid, process->live_tid,
-			      process->groups[id].links);
-}
-
-static void group_clear(struct governor *governor, struct group *group, bool wait)
-{
-	closer_close(governor->closer, group->links, wait);
-	meters_give_back(&governor->meters, group->meter);
-	*group = (struct group){ .links = group->links };
-}
-
 static void process_clear(struct governor *governor, struct probed *process, bool wait)
 {
-	for (int id = GROUP_COUNT - 1; id >= 0; id--)
-		group_clear(governor, &process->groups[id], wait);
+	for (int id = GROUP_HOT; id >= 0; id--) {
+		closer_close(governor->closer, process->groups.of[id].links, wait);
+		group_take_off(&process->groups, &process->groups.of[id]);
+	}
 }
 
 static void window_close(struct governor *governor, struct probed *process, bool unwatched)
@@ -192,29 +118,17 @@ static void window_close(struct governor *governor, struct probed *process, bool
 	if (process->open || (unwatched && process->opened_ns))
 		notify(governor, process,
 		       (struct window_notice){ .change = WINDOW_CLOSED, .unwatched = unwatched });
+	groups_mute(&process->groups, unwatched ? GROUP_LIFETIME : GROUP_RARE);
 	process->open = false;
 }
 
-/* Sets the probes that are missing, the hot ones last. */
 static void window_open(struct governor *governor, struct probed *process, bool from_start)
 {
 	uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-	int ret = 0;
+	int ret = groups_set(&process->groups, process->pid, process->live_tid);
 
-	if (!process->open)
-		meters_read_hits(&governor->meters, process->hits);
-	for (int id = 0; id < GROUP_COUNT; id++) {
-		struct group *group = &process->groups[id];
-
-		if (governor->rate && !group->meter)
-			group->meter = meters_take(&governor->meters);
-		while (!ret && group->plans_set < process->plans->len)
-			ret = group_set_plan(governor, process, id,
-					     process->plans->pdata[group->plans_set++]);
-	}
 	/* Taking them off will cost the kernel as much again. */
 	governor->credit_ns -= 2.0 * (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
-
 	if (ret) {
 		window_close(governor, process, true);
 		process_clear(governor, process, false);
@@ -222,52 +136,17 @@ static void window_open(struct governor *governor, struct probed *process, bool 
 		if (ret != -ESRCH)
 			notify(governor, process,
 			       (struct window_notice){ .change = WINDOW_FAILED, .error = -ret });
-	} else if (!process->open) {
-		process->open = true;
-		process->opened_ns = clock_now_ns();
-		notify(governor, process,
-		       (struct window_notice){ .change = WINDOW_OPENED, .from_start = from_start });
-		g_queue_unlink(&governor->turns, &process->turn);
-		g_queue_push_tail_link(&governor->turns, &process->turn);
+		return;
 	}
-}
-
-/* Marks the functions that have had a fair part of the hits since the window opened. */
-static void learn_hot(const struct governor *governor, struct probed *process)
-{
-	uint32_t hits[COUNTED_FUNCTIONS];
-	uint64_t total = 0;
-
-	meters_read_hits(&governor->meters, hits);
-	for (int function = 0; function < COUNTED_FUNCTIONS; function++) {
-		hits[function] -= process->hits[function];
-		total += hits[function];
-	}
-	for (int function = 0; function < COUNTED_FUNCTIONS; function++) {
-		if (hits[function] > total / 1000)
-			process->hot |= UINT64_C(1) << function;
-	}
-	/* Until now that group was empty, and so its probes are all still to be set. */
-	if (!process->split)
-		process->groups[GROUP_RARE].plans_set = 0;
-	process->split = true;
-}
-
-/* Whether an init or destroy function is among those that go off with the window. */
-static bool lifetimes_are_hot(const struct probed *process)
-{
-	for (guint i = 0; i < process->plans->len; i++) {
-		const GArray *points = ((struct plan *)process->plans->pdata[i])->points;
-
-		for (guint k = 0; k < points->len; k++) {
-			const struct probe_point *point =
-				&g_array_index(points, struct probe_point, k);
-
-			if (point->lifetime && group_of(process, point) == GROUP_HOT)
-				return true;
-		}
-	}
-	return false;
+	groups_unmute(&process->groups);
+	if (process->open)
+		return;
+	process->open = true;
+	process->opened_ns = clock_now_ns();
+	notify(governor, process,
+	       (struct window_notice){ .change = WINDOW_OPENED, .from_start = from_start });
+	g_queue_unlink(&governor->turns, &process->turn);
+	g_queue_push_tail_link(&governor->turns, &process->turn);
 }
 
 static void notify_disturbed(struct governor *governor, const struct probed *process)
@@ -281,7 +160,8 @@ static void notify_disturbed(struct governor *governor, const struct probed *pro
 /* Closes the window, and marks the groups from @first on for cool_marked(). */
 static void cool_mark(struct governor *governor, struct probed *process, enum group_id first)
 {
-	window_close(governor, process, first == GROUP_LIFETIME || lifetimes_are_hot(process));
+	window_close(governor, process,
+		     first == GROUP_LIFETIME || groups_have_hot_lifetimes(&process->groups));
 	notify_disturbed(governor, process);
 	process->cooling = first;
 	process->needs_credit = true;
@@ -291,11 +171,11 @@ static void cool_mark(struct governor *governor, struct probed *process, enum gr
 static void cool_finish(struct governor *governor, struct probed *process, uint64_t last_ns)
 {
 	for (; process->cooling < GROUP_COUNT; process->cooling++) {
-		struct group *group = &process->groups[process->cooling];
+		struct group *group = &process->groups.of[process->cooling];
 
 		last_ns = MAX(last_ns, meters_read(&governor->meters, group->meter).last_ns);
-		governor->credit_ns -= group_charge(governor, group);
-		group_clear(governor, group, true);
+		governor->credit_ns -= group_charge(&process->groups, group, governor->charged_ns);
+		group_take_off(&process->groups, group);
 	}
 	if (process->costly_ns)
 		notify(governor, process,
@@ -313,12 +193,9 @@ static void cool_marked(struct governor *governor)
 	for (int id = GROUP_HOT; id >= 0; id--) {
 		for (GList *turn = governor->turns.head; turn; turn = turn->next) {
 			struct probed *process = turn->data;
-			GArray *own = process->groups[id].links;
 
-			if (id < (int)process->cooling)
-				continue;
-			g_array_append_vals(links, own->data, own->len);
-			g_array_set_size(own, 0);
+			if (id >= (int)process->cooling)
+				group_give_links(&process->groups.of[id], links);
 		}
 	}
 	closer_close(governor->closer, links, true);
@@ -326,19 +203,6 @@ static void cool_marked(struct governor *governor)
 		if (((struct probed *)turn->data)->cooling < GROUP_COUNT)
 			cool_finish(governor, turn->data, began_ns);
 	}
-}
-
-/* The others go with the hot group if their membership changes: no probe may be set twice. */
-static enum group_id regroup(struct governor *governor, struct probed *process,
-			     enum group_id costliest)
-{
-	uint64_t was_hot = process->hot;
-
-	if (costliest != GROUP_HOT || !process->split)
-		learn_hot(governor, process);
-	if (costliest != GROUP_HOT || (process->hot != was_hot && lifetimes_are_hot(process)))
-		return GROUP_LIFETIME;
-	return GROUP_HOT;
 }
 
 /* Debt that came from setting probes, and not from hits, is left to be paid off. */
@@ -352,18 +216,19 @@ static bool mark_costliest(struct governor *governor)
 		struct probed *process = turn->data;
 
 		for (int id = 0; process->cooling == GROUP_COUNT && id < GROUP_COUNT; id++) {
-			total_ns += process->groups[id].recent_ns;
-			if (process->groups[id].recent_ns <= most_ns)
+			double recent_ns = process->groups.of[id].recent_ns;
+
+			total_ns += recent_ns;
+			if (recent_ns <= most_ns)
 				continue;
-			most_ns = process->groups[id].recent_ns;
+			most_ns = recent_ns;
 			costliest = process;
 			group = id;
 		}
 	}
-	/* The sums reach back about ten ticks. */
-	if (!costliest || total_ns <= 10 * TICK_NS * governor->rate / 2)
+	if (!costliest || total_ns <= RECENT_NS * governor->rate / 2)
 		return false;
-	cool_mark(governor, costliest, regroup(governor, costliest, group));
+	cool_mark(governor, costliest, groups_regroup(&costliest->groups, group));
 	return true;
 }
 
@@ -385,7 +250,7 @@ static bool make_room(struct governor *governor)
 	     turn = turn->next) {
 		struct probed *process = turn->data;
 
-		if (!process->groups[GROUP_LIFETIME].meter ||
+		if (!process->groups.of[GROUP_LIFETIME].meter ||
 		    process->opened_ns + TURN_NS > clock_now_ns())
 			continue;
 		window_close(governor, process, true);
@@ -424,9 +289,7 @@ static struct probed *process_find(struct governor *governor, uint32_t pid)
 	process = g_new0(struct probed, 1);
 	process->pid = pid;
 	process->cooling = GROUP_COUNT;
-	process->plans = g_ptr_array_new();
-	for (int id = 0; id < GROUP_COUNT; id++)
-		process->groups[id].links = g_array_new(false, false, sizeof(int));
+	groups_init(&process->groups, governor->tracer, &governor->meters, !governor->rate);
 	process->turn.data = process;
 	g_queue_push_tail_link(&governor->turns, &process->turn);
 	g_hash_table_insert(governor->processes, GUINT_TO_POINTER(pid), process);
@@ -435,14 +298,12 @@ static struct probed *process_find(struct governor *governor, uint32_t pid)
 
 static void process_forget_probes(struct governor *governor, struct probed *process)
 {
-	if (process->split)
+	if (process->groups.split)
 		notify_disturbed(governor, process);
 	process_clear(governor, process, false);
 	g_hash_table_remove(governor->processes, GUINT_TO_POINTER(process->pid));
 	g_queue_unlink(&governor->turns, &process->turn);
-	for (int id = 0; id < GROUP_COUNT; id++)
-		g_array_unref(process->groups[id].links);
-	g_ptr_array_unref(process->plans);
+	groups_clear(&process->groups);
 	g_free(process);
 }
 
@@ -452,7 +313,7 @@ static void process_forget_probes(struct governor *governor, struct probed *proc
  */
 static void disinherit(struct governor *governor, struct probed *parent)
 {
-	if (!parent->split)
+	if (!parent->groups.split)
 		parent->costly_ns = 0;
 	cool_mark(governor, parent, GROUP_LIFETIME);
 	cool_marked(governor);
@@ -462,22 +323,18 @@ static struct probed *parent_with_probes(const struct governor *governor, uint32
 {
 	struct probed *parent = g_hash_table_lookup(governor->processes, GUINT_TO_POINTER(pid));
 
-	return parent && parent->groups[GROUP_LIFETIME].meter ? parent : NULL;
+	return parent && parent->groups.of[GROUP_LIFETIME].meter ? parent : NULL;
 }
 
 static void obey_probe(struct governor *governor, const struct probe_request *request)
 {
 	struct probed *process = process_find(governor, request->pid);
 	struct probed *parent = parent_with_probes(governor, request->parent_pid);
-	guint known = process->plans->len;
+	bool has_news = groups_add_plans(&process->groups, request->plans);
 	bool was_open = process->open;
 
 	process->live_tid = request->live_tid;
 	process->has_functions = request->plans->len;
-	for (guint i = 0; i < request->plans->len; i++) {
-		if (!g_ptr_array_find(process->plans, request->plans->pdata[i], NULL))
-			g_ptr_array_add(process->plans, request->plans->pdata[i]);
-	}
 	g_ptr_array_unref(request->plans);
 
 	if (request->new_program)
@@ -487,7 +344,7 @@ static void obey_probe(struct governor *governor, const struct probe_request *re
 		process_clear(governor, process, true);
 	}
 	/* While only some of its probes are set, a running process's events would mislead. */
-	if (process->plans->len > known && !request->resume)
+	if (has_news && !request->resume)
 		window_close(governor, process, true);
 
 	if (process->failed || !process->has_functions)
@@ -519,9 +376,20 @@ static bool obey(struct governor *governor, const struct order *order)
 		;
 	if (order->request.resume)
 		order->request.resume(order->request.context);
-	if (order->awaited)
+	if (order->type == ORDER_SETTLE)
 		g_async_queue_push(governor->replies, governor);
 	return order->type != ORDER_STOP;
+}
+
+static uint64_t tick_ns(const struct governor *governor)
+{
+	for (GList *turn = governor->turns.head; turn; turn = turn->next) {
+		const struct probed *process = turn->data;
+
+		if (process->open || !process->needs_credit)
+			return TICK_NS;
+	}
+	return IDLE_TICK_NS;
 }
 
 static void *governor_run(void *data)
@@ -531,9 +399,9 @@ static void *governor_run(void *data)
 	priority_raise();
 	for (;;) {
 		g_autofree struct order *order =
-			governor->rate
-				? g_async_queue_timeout_pop(governor->orders, TICK_NS / NS_PER_US)
-				: g_async_queue_pop(governor->orders);
+			governor->rate ? g_async_queue_timeout_pop(governor->orders,
+								   tick_ns(governor) / NS_PER_US)
+				       : g_async_queue_pop(governor->orders);
 
 		if (order && !obey(governor, order))
 			return NULL;
@@ -545,8 +413,6 @@ static void *governor_run(void *data)
 static void send_order(struct governor *governor, struct order order)
 {
 	g_async_queue_push(governor->orders, g_memdup2(&order, sizeof(order)));
-	if (order.awaited)
-		g_async_queue_pop(governor->replies);
 }
 
 struct governor *governor_new(const struct tracer *tracer, double percent)
@@ -590,17 +456,19 @@ void governor_free(struct governor *governor)
 
 void governor_probe(struct governor *governor, const struct probe_request *request)
 {
-	send_order(governor, (struct order){ ORDER_PROBE, *request, false });
+	send_order(governor, (struct order){ ORDER_PROBE, *request });
 }
 
-void governor_settle(struct governor *governor)
+void governor_settle(struct governor *governor, void (*meanwhile)(void *), void *context)
 {
-	send_order(governor, (struct order){ ORDER_SETTLE, .awaited = true });
+	send_order(governor, (struct order){ .type = ORDER_SETTLE });
+	while (!g_async_queue_timeout_pop(governor->replies, TICK_NS / NS_PER_US))
+		meanwhile(context);
 }
 
 void governor_forget(struct governor *governor, uint32_t pid)
 {
-	send_order(governor, (struct order){ ORDER_FORGET, { .pid = pid }, false });
+	send_order(governor, (struct order){ ORDER_FORGET, { .pid = pid } });
 }
 
 bool governor_next_notice(struct governor *governor, struct window_notice *notice)

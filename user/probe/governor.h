@@ -49,8 +49,11 @@ void governor_free(struct governor *governor);
 
 /* Takes the request's array of plans over. */
 void governor_probe(struct governor *governor, const struct probe_request *request);
-/* Returns when the requests so far are met, as far as the budget allows. */
-void governor_settle(struct governor *governor);
+/*
+ * Returns when the requests so far are met, as far as the budget allows. That can take seconds, so
+ * it calls @meanwhile every few milliseconds.
+ */
+void governor_settle(struct governor *governor, void (*meanwhile)(void *), void *context);
 void governor_forget(struct governor *governor, uint32_t pid);
 
 bool governor_next_notice(struct governor *governor, struct window_notice *notice);

@@ -4,7 +4,7 @@
 
 void meters_init(struct meters *meters, const struct tracer *tracer)
 {
-	*meters = (struct meters){ .free_count = METERS - 1 };
+	*meters = (struct meters){ tracer_controls(tracer), .free_count = METERS - 1 };
 	meters->cpus = tracer_cpu_stats(tracer, &meters->cpu_count);
 }
 
@@ -20,6 +20,7 @@ uint8_t meters_take(struct meters *meters)
 	meters->free_count--;
 	for (int cpu = 0; cpu < meters->cpu_count; cpu++)
 		meters->cpus[cpu].meters[index] = (struct meter){ 0 };
+	meters_mute(meters, index, true);
 	return index;
 }
 
@@ -27,6 +28,12 @@ void meters_give_back(struct meters *meters, uint8_t index)
 {
 	meters->free_count += meters->taken[index];
 	meters->taken[index] = false;
+	meters_mute(meters, index, true);
+}
+
+void meters_mute(struct meters *meters, uint8_t index, bool muted)
+{
+	__atomic_store_n(&meters->controls->muted[index], index && muted, __ATOMIC_SEQ_CST);
 }
 
 struct meter meters_read(const struct meters *meters, uint8_t index)

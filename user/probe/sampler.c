@@ -8,12 +8,10 @@
 #define WAITS_PER_SECOND 1500.0
 #define SLEEPS_PER_SECOND 1000.0
 
-#define MIN_THRESHOLD_NS (20 * NS_PER_US)
-/* Under the time between snapshots, so that each one can announce the waits that the last saw. */
-#define MAX_THRESHOLD_NS (400 * NS_PER_MS)
-
 /* A rate is judged over this long, or sooner if a whole period's allowance has been used. */
 #define PERIOD_NS (250 * NS_PER_MS)
+/* Few enough that the smallest default ring holds them. */
+#define WAIT_BURST 512
 
 uint64_t sampler_next_threshold(uint64_t threshold_ns, double per_second, double limit)
 {
@@ -39,10 +37,16 @@ static void steer(struct sampled_rate *rate, uint64_t count, double limit, __u64
 void sampler_update(struct sampler *sampler, const struct tracer *tracer, bool all_waits)
 {
 	struct controls *controls = tracer_controls(tracer);
+	int cpu_count;
+	struct cpu_stats *cpus = tracer_cpu_stats(tracer, &cpu_count);
 
-	if (!all_waits)
-		steer(&sampler->waits, tracer_total(tracer, waits_logged), WAITS_PER_SECOND,
-		      &controls->wait_threshold_ns);
 	steer(&sampler->sleeps, tracer_total(tracer, sleeps_unwound), SLEEPS_PER_SECOND,
 	      &controls->sleep_threshold_ns);
+	if (all_waits)
+		return;
+	steer(&sampler->waits, tracer_total(tracer, waits_logged), WAITS_PER_SECOND,
+	      &controls->wait_threshold_ns);
+	controls->wait_burst = WAIT_BURST;
+	for (int cpu = 0; cpu < cpu_count; cpu++)
+		cpus[cpu].waits_unsteered = 0;
 }
