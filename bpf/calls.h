@@ -14,6 +14,8 @@
 
 #define PLAIN_MUTEXES 16
 #define PLAIN_HELD 1
+/* Beside the call_flags: the lock's memory could be read. */
+#define CALL_STATE_READ (1 << 15)
 
 #define GLIBC_JMP_BUF_SP 0x30
 #define GLIBC_POINTER_GUARD 0x30
@@ -33,19 +35,8 @@ struct caller {
 	struct walker walker;
 };
 
-_Static_assert(sizeof(struct caller) <= sizeof(zeros), "new entries are copied from zeros");
-
-/*
- * By the kernel's own tid. Added at a traced thread's first call and deleted with the thread. When
- * it is full, calls are counted as lost.
- */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, MAX_THREADS / 2);
-	__type(key, __u32);
-	__type(value, struct caller);
-} callers SEC(".maps");
+/* Added at a traced thread's first call and deleted with the thread. When full, calls are lost. */
+DEFINE_TABLE(callers, struct caller, MAX_THREADS / 2);
 
 static __always_inline bool batch_send(void *ctx, struct wire_calls *batch)
 {
@@ -69,7 +60,7 @@ static __always_inline void batch_flush(void *ctx, struct wire_calls *batch)
 /* From outside the uprobe program, on the thread's own CPU. */
 static __always_inline void calls_flush(void *ctx, __u32 key)
 {
-	struct caller *caller = bpf_map_lookup_elem(&callers, &key);
+	struct caller *caller = table_find(TABLE(callers), key);
 
 	if (!caller)
 		return;
@@ -121,8 +112,7 @@ static __noinline struct caller *caller_add(__u32 key)
 
 	if (!thread)
 		return NULL;
-	bpf_map_update_elem(&callers, &key, zeros, BPF_NOEXIST);
-	caller = bpf_map_lookup_elem(&callers, &key);
+	caller = table_add(TABLE(callers), key);
 	if (!caller) {
 		count_loss(1, bpf_ktime_get_ns());
 		return NULL;
@@ -256,7 +246,7 @@ static __always_inline __u64 call_stack(struct caller *caller, struct pt_regs *r
 	struct walker *walker = &caller->walker;
 
 	walker_reset(walker, &caller->id);
-	if (!unwind_read(walker, cfa - 8, &walker->regs.pc))
+	if (!window_read(&walker->window, cfa - 8, &walker->regs.pc))
 		return 0;
 	caller->return_address = walker->regs.pc;
 	walker->regs.sp = cfa;
@@ -301,7 +291,7 @@ static __always_inline void call_hit(struct pt_regs *regs)
 {
 	union probe_cookie probe = { .bits = bpf_get_attach_cookie(regs) };
 	__u32 key = bpf_get_current_task_btf()->pid;
-	struct caller *caller = bpf_map_lookup_elem(&callers, &key);
+	struct caller *caller = table_find(TABLE(callers), key);
 	struct wire_call call = { .function = probe.function };
 	__u64 last_call;
 

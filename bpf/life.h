@@ -21,8 +21,8 @@ static __always_inline void life_send(struct wire_life *life, bool urgent)
 
 static __always_inline void thread_remove(__u32 key)
 {
-	bpf_map_delete_elem(&threads, &key);
-	bpf_map_delete_elem(&callers, &key);
+	table_remove(TABLE(threads), key);
+	table_remove(TABLE(callers), key);
 }
 
 static __always_inline void life_fork(struct task_struct *parent_task, struct task_struct *task)

@@ -8,10 +8,8 @@
 #pragma once
 
 #include "threads.h"
-#include "unwind_step.h"
+#include "trails.h"
 
-#define PAGE_SIZE 4096
-#define WINDOW_BYTES 1024
 #define MIN_POINTER 0x10000
 #define SENT_STACK_BITS 17
 /* A sample comes in one of a few sizes, because a ring reservation's size must be a constant. */
@@ -25,10 +23,8 @@ struct walker {
 	__u64 space;
 	__u64 hash;
 	__u64 stack_tops[2]; /* where the stack ends, if it is a thread's or if it is the first */
-	/* A piece of the stack: one bulk read costs about as much as two reads of a word. */
-	__u64 window_start;
-	__u64 window_size;
-	__u8 window[WINDOW_BYTES];
+	struct window window;
+	struct tracker tracker;
 	struct wire_stack stack;
 };
 
@@ -52,20 +48,12 @@ struct {
 static __always_inline bool unwind_read(void *memory, __u64 address, __u64 *word)
 {
 	struct walker *walker = memory;
-	__u64 offset = address - walker->window_start, size;
 
-	if (offset >= walker->window_size) {
-		/* Never across a page: the next may be absent, and a fault is slow. */
-		size = PAGE_SIZE - address % PAGE_SIZE;
-		if (size > WINDOW_BYTES)
-			size = WINDOW_BYTES;
-		if (address % 8 || bpf_probe_read_user(walker->window, size, (void *)address))
-			return false;
-		walker->window_start = address;
-		walker->window_size = size;
-		offset = 0;
+	if (!window_read(&walker->window, address, word)) {
+		walker->tracker.trail.count = TRAIL_STEPS + 1;
+		return false;
 	}
-	*word = *(__u64 *)&walker->window[offset & (WINDOW_BYTES - 8)];
+	tracker_note(&walker->tracker, address, *word);
 	return true;
 }
 
@@ -117,8 +105,13 @@ static __always_inline __u64 stack_send(struct walker *walker)
 	__u64 *sent = sent_slot(id);
 	__u64 size = __builtin_offsetof(struct wire_stack, pcs) + walker->stack.header.count * 8ULL;
 
-	if (!sent || *sent == id)
+	if (!sent)
 		return id;
+	if (*sent == id) {
+		if (walker->stack.state == WALK_ROOT && !walker->regs.lock)
+			tracker_finish(&walker->tracker, id);
+		return id;
+	}
 	walker->stack.header.type = WIRE_STACK;
 	walker->stack.id = id;
 	walker->stack.time_ns = bpf_ktime_get_ns();
@@ -162,7 +155,7 @@ static long fingerprint_word(__u32 index, struct walker **context)
 	struct walker *walker = *context;
 	__u64 word = 0;
 
-	unwind_read(walker, walker->regs.sp + index * 8ULL, &word);
+	window_read(&walker->window, walker->regs.sp + index * 8ULL, &word);
 	walker->stack.id = mix_pointer(walker->stack.id, word);
 	return 0;
 }
@@ -221,6 +214,10 @@ __noinline __u64 stack_capture(struct walker *walker)
 
 	if (!walker)
 		return 0;
+	tracker_begin(&walker->tracker, &walker->regs, walker->space, walker->stack_tops[0]);
+	id = tracker_follow(&walker->tracker, &walker->window);
+	if (id)
+		return id;
 	walker->hash = walker->space;
 	walker->stack.header.count = 0;
 	walker->stack.state = WALK_TRUNCATED;
@@ -246,7 +243,7 @@ static __always_inline void walker_bind(struct walker *walker, struct task_struc
 static __always_inline void walker_reset(struct walker *walker, const struct identity *id)
 {
 	walker->space = mix(id->space, controls.generations[id->pid % GENERATIONS]);
-	walker->window_size = 0;
+	walker->window.size = 0;
 	walker->regs.lock = 0;
 	header_fill(&walker->stack.header, WIRE_STACK, id);
 }

@@ -1,16 +1,14 @@
 /*
  * Which threads are traced. A thread is traced exactly if it has an entry in `threads`, so an
  * untraced one costs a context switch little more than one load.
- *
- * Task storage would free itself, but before Linux 6.2 every look-up on a CPU fails while a thread
- * that was preempted inside one waits there to run again. A hash has no such hole.
  */
 #pragma once
 
+#include "mix.h"
 #include "output.h"
+#include "table.h"
 
 #define SLEEP_SITES 8
-#define MAYBE_TRACED 65536
 #define NOT_A_FUTEX 1
 
 struct identity {
@@ -19,21 +17,21 @@ struct identity {
 	__u64 space; /* names the address space, from one exec to the next */
 };
 
+/* What every context switch touches comes first, in as few cache lines as it can. */
 struct thread {
 	struct identity id;
 	__u32 inner_tid;
-
-	struct wire_wait wait; /* the stretch off CPU that it is in, if wait.sleep.start_ns */
-	struct wire_off_cpu recent;
-	__u32 sleep_count;
 	__u32 sleeps_sent;
-	__u64 run_delay_ns; /* from its last wake-up to a CPU */
-	__u64 wake_futex;   /* that its last waker named, or NOT_A_FUTEX; 0 if none has been seen */
 	/* If no wake has ended its latest waits on this futex: when the first of them began. */
 	__u64 unwoken_futex;
 	__u64 unwoken_ns;
+	__u64 run_delay_ns; /* from its last wake-up to a CPU */
+	__u64 wake_futex;   /* that its last waker named, or NOT_A_FUTEX; 0 if none has been seen */
+	__u32 sleep_count;
 	__u32 site;
 	__u32 site_us[SLEEP_SITES]; /* how long it last slept at each of a few places, hashed */
+	struct wire_wait wait;	    /* the stretch off CPU that it is in, if wait.sleep.start_ns */
+	struct wire_off_cpu recent;
 };
 
 /* By pid. Written and deleted by the loader, which reports a full map. */
@@ -46,31 +44,13 @@ struct {
 } targets SEC(".maps");
 
 /*
- * By the kernel's own tid. Added by a snapshot or a traced thread's fork, and deleted at exit. When
- * it is full, the threads left out are counted in untracked_threads.
+ * Added by a snapshot or a traced thread's fork, and deleted at exit. When it is full, the threads
+ * left out are counted in untracked_threads.
  */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, MAX_THREADS);
-	__type(key, __u32);
-	__type(value, struct thread);
-} threads SEC(".maps");
-
-/* By the low bits of a tid, and never cleared. It spares most untraced threads the look-up. */
-static bool maybe_traced[MAYBE_TRACED];
-
-/* Zeros for new entries, which are too large for the BPF stack. */
-static __u64 zeros[512];
+DEFINE_TABLE(threads, struct thread, MAX_THREADS);
 
 /* How deeply the loader's PID namespace is nested. Set by the first snapshot. */
 __u32 loader_level;
-
-static __always_inline __u64 mix(__u64 hash, __u64 word)
-{
-	hash = (hash ^ word) * GOLDEN_RATIO_64;
-	return hash ^ hash >> 32;
-}
 
 static __always_inline __u32 tid_at_level(struct task_struct *task, __u32 level)
 {
@@ -89,18 +69,14 @@ static __always_inline __u32 task_pid(struct task_struct *task)
 
 static __always_inline struct thread *thread_find(__u32 key)
 {
-	return maybe_traced[key % MAYBE_TRACED] ? bpf_map_lookup_elem(&threads, &key) : NULL;
+	return table_find(TABLE(threads), key);
 }
 
 static __always_inline struct thread *thread_add(struct task_struct *task)
 {
-	__u32 key = task->pid;
+	struct thread *thread = table_add(TABLE(threads), task->pid);
 	struct cpu_stats *cpu;
-	struct thread *thread;
 
-	maybe_traced[key % MAYBE_TRACED] = true;
-	bpf_map_update_elem(&threads, &key, zeros, BPF_NOEXIST);
-	thread = thread_find(key);
 	if (!thread) {
 		cpu = this_cpu_stats();
 		if (cpu)

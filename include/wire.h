@@ -94,7 +94,6 @@ enum call_flag {
 	CALL_ROBUST = 1 << 6,
 	CALL_PROCESS_SHARED = 1 << 7,
 	CALL_PREFER_WRITER = 1 << 8,
-	CALL_STATE_READ = 1 << 9, /* the flags from CALL_OWNED on are valid */
 };
 
 struct wire_call {

@@ -10,7 +10,8 @@ from typing import Any
 import workloads
 from tracers import Bench, running, trace
 
-SECONDS = 5
+TRACED_SECONDS = 10  # as long as an attach lasts by default
+UNTRACED_SECONDS = 5
 Traces = dict[str, list[dict[str, Any]]]
 Start = Callable[[Bench], contextlib.AbstractContextManager[workloads.Workload]]
 
@@ -63,10 +64,11 @@ def alternate(bench: Bench, name: str, start: Start, ways: list[str], beside: in
 
     untraced = functools.partial(trace, bench, "untraced")
     with start(bench) as run:
-        run(untraced, SECONDS)
-        before = run(untraced, SECONDS)
+        run(untraced, TRACED_SECONDS)
+        before = run(untraced, UNTRACED_SECONDS)
         for how in ways * bench.rounds:
-            traced, after = run(functools.partial(tracer, how), SECONDS), run(untraced, SECONDS)
+            traced = run(functools.partial(tracer, how), TRACED_SECONDS)
+            after = run(untraced, UNTRACED_SECONDS)
             kept[how].append((2 * traced.per_second / (before.per_second + after.per_second),
                               2 * traced.p99_us / (before.p99_us + after.p99_us or 1)))
             before = after

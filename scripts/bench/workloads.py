@@ -98,14 +98,12 @@ def memcached(bench: Bench) -> Iterator[Workload]:
     with client, running(f"memcached -u root -l 127.0.0.1 -p {port} -U 0 -t 4 -m 256".split(),
                          env=bench.private_libc()) as server:
         def run(tracer: Tracer, seconds: int) -> Sample:
-            with running(f"memcaslap -s 127.0.0.1:{port} -T 1 -c 32 -X 100 -t {seconds + 30}s"
-                         .split(), **QUIET):
-                time.sleep(0.3)
-                with tracer(server.pid):
-                    return measure(seconds)
+            with tracer(server.pid):
+                return measure(seconds)
 
         wait_until(lambda: client.connect_ex(("127.0.0.1", port)) == 0)
-        yield run
+        with running(f"memcaslap -s 127.0.0.1:{port} -T 1 -c 32 -X 100 -t 3600s".split(), **QUIET):
+            yield run
 
 
 @contextlib.contextmanager

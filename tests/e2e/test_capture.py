@@ -93,6 +93,22 @@ def test_stacks_pass_alloca_realigned_huge_and_signal_frames():
     assert "odd_frames" in stacks[0] and stacks[0][-1] == "_start"
 
 
+@pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
+def test_every_call_has_the_stack_of_its_own_path(flag):
+    done = lockbpf("-f", "events", "--", build("paths.c", flag), 1)
+    first, size = (int(word, 0) for word in done.stderr.split())
+    digits = {"small": "0", "large": "1", "varying": "2"}
+    whole = 0
+    for address, frames in re.findall(r" acquire mutex (\S+) .*=locks.*\n((?:\t.*\n)*)",
+                                      done.stdout):
+        names = [line.split()[0] for line in frames.splitlines()]
+        if "wander" in names:  # until the rules are cached, a few may end early
+            path = "".join(digits.get(name, "") for name in names)
+            assert int(path, 3) == (int(address, 0) - first) // size, frames
+            whole += 1
+    assert whole > 6000
+
+
 def test_a_stack_deeper_than_the_limit_is_marked():
     stacks = acquire_stacks(build("capture.c"), "odd-frames", 200)
     assert len(stacks) == 20

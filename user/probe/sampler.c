@@ -6,7 +6,7 @@
 
 /* A logged wait costs about 4 us, in the kernel and here; a sleep's stack about 1 us. */
 #define WAITS_PER_SECOND 1500.0
-#define SLEEPS_PER_SECOND 1000.0
+#define SLEEPS_PER_SECOND 500.0
 
 /* A rate is judged over this long, or sooner if a whole period's allowance has been used. */
 #define PERIOD_NS (250 * NS_PER_MS)
