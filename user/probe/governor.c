@@ -13,7 +13,7 @@
 #include "probe/uprobes.h"
 
 /* The rest of the budget is left for the scheduler's hooks and for the loader. */
-#define PROBE_SHARE 0.5
+#define PROBE_SHARE 0.35
 #define TICK_NS (5 * NS_PER_MS)
 /* Each tick takes a CPU from the target, so they are fewer between windows. */
 #define IDLE_TICK_NS (25 * NS_PER_MS)
