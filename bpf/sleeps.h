@@ -6,6 +6,9 @@
  * A wait then costs a few stores until it is woken, and one shorter than the threshold is logged
  * with probability duration / threshold and the inverse as its weight. The waker shares the
  * waiter's memory, so it can take the waiter's stack then, for the logged waits alone.
+ *
+ * The logged waits are those that span an instant. Chosen one by one, a wait would lack the wakes
+ * of those ahead of it in the queue, and so the thread that held them all up.
  */
 #pragma once
 
@@ -85,11 +88,13 @@ static __always_inline __u64 task_stack(struct thread *thread, struct task_struc
 	return id;
 }
 
-/* True with probability @duration_ns / @threshold_ns, by the noise in the time @now. */
-static __always_inline bool sample_by_duration(__u64 duration_ns, __u64 threshold_ns, __u64 now)
+/*
+ * From @time_ns to the next sampling instant, at least 1. Instants are @threshold_ns apart, so a
+ * shorter stretch of time holds one with probability duration / threshold.
+ */
+static __always_inline __u64 to_next_instant(__u64 time_ns, __u64 threshold_ns)
 {
-	return duration_ns >= threshold_ns ||
-	       ((__u32)mix(mix(0, now), 0) * threshold_ns >> 32) < duration_ns;
+	return threshold_ns - time_ns % threshold_ns;
 }
 
 static __always_inline void wait_send(void *ctx, struct thread *thread, enum wire_type type)
@@ -140,8 +145,11 @@ static __always_inline bool wait_choose(struct thread *thread, __u64 now)
 	__u64 threshold_ns = controls.wait_threshold_ns;
 
 	if (!(wait->flags & WAIT_ANNOUNCED) && duration_ns < threshold_ns) {
-		if (!sample_by_duration(duration_ns, threshold_ns, now))
+		__u64 instant_ns = to_next_instant(wait->sleep.start_ns, threshold_ns);
+
+		if (instant_ns > duration_ns)
 			return false;
+		wait->instant_ns = instant_ns;
 		wait->weight = threshold_ns * WAIT_WEIGHT_ONE / duration_ns;
 	}
 	wait->flags |= WAIT_LOGGED;
@@ -237,6 +245,7 @@ static __always_inline void sleep_note(struct thread *thread, struct task_struct
 	wait->sleep.futex_value = regs->dx;
 	wait->flags = regs->r10 ? WAIT_TIMED : 0;
 	wait->weight = WAIT_WEIGHT_ONE;
+	wait->instant_ns = 0;
 	wait->waker_stack = 0;
 	wait->waker_pid = 0;
 	wait->waker_tid = 0;
@@ -246,8 +255,8 @@ static __always_inline void sleep_begin(void *ctx, struct thread *thread, struct
 					__u32 state, __u64 now)
 {
 	struct wire_wait *wait = &thread->wait;
+	__u64 guess_ns, threshold_ns;
 	struct cpu_stats *cpu;
-	__u32 site;
 
 	sleep_end_missed(ctx, thread);
 	sleep_note(thread, task, state, now);
@@ -270,9 +279,9 @@ static __always_inline void sleep_begin(void *ctx, struct thread *thread, struct
 	}
 
 	/* The stack matters if the sleep is long. The last one from the same place is our guess. */
-	site = thread->site % SLEEP_SITES;
-	if (thread->site_us[site] &&
-	    !sample_by_duration(thread->site_us[site] * 1024ULL, controls.sleep_threshold_ns, now))
+	guess_ns = thread->site_us[thread->site % SLEEP_SITES] * 1024ULL;
+	threshold_ns = controls.sleep_threshold_ns;
+	if (guess_ns && threshold_ns && to_next_instant(now, threshold_ns) > guess_ns)
 		return;
 	wait->sleep.stack = task_stack(thread, task, NULL);
 	cpu = this_cpu_stats();

@@ -151,8 +151,8 @@ struct wire_wait {
 	__u32 waker_tid;
 	__u32 weight;
 	__u32 flags;
-	__u32 words[FUTEX_WORDS]; /* the memory at the futex as the wait began: it may name an owner
-				   */
+	__u64 instant_ns;	  /* of a sampled wait: the instant that it spans, from its start */
+	__u32 words[FUTEX_WORDS]; /* at the futex as the wait began: they may name an owner */
 };
 
 #define RECENT_SLEEPS 16
@@ -268,8 +268,11 @@ enum target_state {
 #define METERS 256
 
 #define MIN_THRESHOLD_NS 20000ULL
-/* Under the time between snapshots, so that each one can announce the waits that the last saw. */
-#define MAX_THRESHOLD_NS 400000000ULL
+/*
+ * Under the time between snapshots, so that each one can announce the waits that the last saw. Not
+ * a round number, which a program's timers could keep step with.
+ */
+#define MAX_THRESHOLD_NS 381966011ULL
 
 /* Written by the loader; the wait threshold by the programs too. */
 struct controls {
@@ -311,6 +314,6 @@ struct cpu_stats {
 
 _Static_assert(sizeof(union probe_cookie) == 8, "a cookie is one word");
 _Static_assert(sizeof(struct wire_call) == 40, "no padding");
-_Static_assert(sizeof(struct wire_wait) == 120, "no padding");
-_Static_assert(sizeof(struct wire_task) == 224, "no padding");
+_Static_assert(sizeof(struct wire_wait) == 128, "no padding");
+_Static_assert(sizeof(struct wire_task) == 232, "no padding");
 _Static_assert(sizeof(struct cpu_stats) % 64 == 0, "CPUs share no cache line");

@@ -1,5 +1,6 @@
 """Waits, their blame and their causes, on programs whose culprit is known."""
 
+import collections
 import functools
 import json
 import re
@@ -62,6 +63,18 @@ def test_an_idle_pool_is_not_contention(overhead):
     others_ns = sum(lock["wait_ns"] for lock in result["locks"][1:] + result["unclassified"])
     assert others_ns < 0.05 * result["locks"][0]["wait_ns"]
     assert result["open_waits"] == []
+
+
+def test_sampled_waits_are_still_blamed_on_the_slow_holder():
+    result = trace("--overhead", 0, "--", build("convoy.c"), status=0)
+    lock = lock_named(result, "hot")
+    assert result["coverage"]["sampled_waits"] > 100
+    blame = collections.Counter()
+    for row in result["contention"]:
+        if row["lock"] == "hot":
+            blame[(functions(row["holder"]) or [row["holder_site"]])[0]] += row["wait_ns"]
+    assert blame.total() == lock["wait_ns"]
+    assert blame["slow_holder"] > 3 * (blame["quick_user"] + blame["unknown"]), blame
 
 
 def test_spinning_is_timed_by_the_probes():

@@ -141,6 +141,9 @@ static void begin(struct contention_state *contention, struct thread *thread, st
 			  .stack = stack,
 			  .weight = call_wait_weight(thread, lock->cls, weight),
 			  .start_ns = start_ns,
+			  .instant_ns = event->type == EVENT_WAIT && event->value
+						? start_ns + event->value
+						: 0,
 			  .charged_ns = start_ns },
 		.flags = event->flags,
 		.lock_serial = lock->serial,
@@ -161,6 +164,7 @@ static void fall_asleep(struct contention_state *contention, struct thread *thre
 		end(contention, waits);
 	start_ns = MAX(now_ns - MIN(event->ago_ns, now_ns), waits->end_ns);
 
+	waits->wait.instant_ns = 0; /* it told nothing of a later sleep */
 	if (!resumes(thread, lock, event, start_ns)) {
 		begin(contention, thread, lock, event, start_ns);
 	} else if (!is_attempting(thread, lock) && !(waits->flags & EVENT_INTERRUPTED)) {
@@ -257,10 +261,12 @@ void contention_wake(struct contention_state *contention, struct thread *waker,
 		return;
 	split = describe_waker(waker, lock, event);
 	waiters_split(contention->waiters, lock, &split);
-	if (known) {
-		waiters_leave(&sleeper->waits->wait);
-		sleeper->waits->state = WAIT_WOKEN;
-	}
+	if (!known)
+		return;
+	waiters_leave(&sleeper->waits->wait);
+	if (sleeper->waits->wait.instant_ns)
+		wait_charge_instant(replay, contention->ledger, &sleeper->waits->wait);
+	sleeper->waits->state = WAIT_WOKEN;
 }
 
 void contention_wait_end(struct contention_state *contention, struct thread *thread,

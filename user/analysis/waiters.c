@@ -3,6 +3,9 @@
  * up to the first part that ends after it came. It then joins the group of those with its stack,
  * and the group is charged as one.
  *
+ * A sampled wait knows its parts only from its instant on, and so is charged whole to the part at
+ * that instant, which is a fair sample of them.
+ *
  * The latest parts are kept, because some waits are known only afterwards: sampled ones, and spins.
  */
 #include "analysis/waiters.h"
@@ -33,6 +36,7 @@ struct lock_waits {
 	struct lock *lock;
 	GList link;
 	GQueue newcomers; /* struct wait */
+	GQueue sampled;	  /* struct wait; they join no group */
 	GQueue groups;
 	uint64_t split_ns;	/* the end of the last part */
 	uint64_t busy_since_ns; /* the earliest time that a waiter is still to be charged for */
@@ -49,6 +53,8 @@ struct waiters {
 	struct ledger *ledger;
 	GQueue kept; /* struct lock_waits */
 };
+
+static const struct blame forgotten = { .site = HOLDER_UNKNOWN };
 
 struct waiters *waiters_new(struct replay *replay, struct ledger *ledger)
 {
@@ -175,10 +181,20 @@ void wait_charge(const struct replay *replay, struct ledger *ledger, struct wait
 	wait->charged_ns = until_ns;
 }
 
+void wait_charge_instant(const struct replay *replay, struct ledger *ledger, struct wait *wait)
+{
+	struct lock_waits *waits = wait->lock->waits;
+	uint64_t time_ns = MIN(wait->instant_ns, replay->now_ns) - 1;
+	uint32_t count = parts_after(waits, time_ns);
+	const struct part *part = count ? part_at(waits, count - 1) : NULL;
+
+	wait_charge(replay, ledger, wait, replay->now_ns,
+		    part && part->start_ns <= time_ns ? &part->blame : &forgotten);
+}
+
 void wait_catch_up(const struct replay *replay, struct ledger *ledger, struct wait *wait,
 		   uint64_t until_ns, const struct blame *rest)
 {
-	static const struct blame forgotten = { .site = HOLDER_UNKNOWN };
 	struct lock_waits *waits = wait->lock->waits;
 
 	for (uint32_t age = waits ? parts_after(waits, wait->charged_ns) : 0; age--;) {
@@ -225,12 +241,17 @@ struct main_part wait_main_part(const struct replay *replay, const struct wait *
 
 /* Groups */
 
+static GQueue *ungrouped(struct lock_waits *waits, const struct wait *wait)
+{
+	return wait->instant_ns ? &waits->sampled : &waits->newcomers;
+}
+
 void waiters_join(struct waiters *waiters, struct wait *wait)
 {
 	struct lock_waits *waits = waits_of(waiters, wait->lock);
 
 	wait->link.data = wait;
-	g_queue_push_tail_link(&waits->newcomers, &wait->link);
+	g_queue_push_tail_link(ungrouped(waits, wait), &wait->link);
 	waits->busy_since_ns = MIN(waits->busy_since_ns, wait->charged_ns);
 }
 
@@ -259,9 +280,9 @@ void waiters_leave(struct wait *wait)
 			g_free(group);
 		}
 	} else {
-		g_queue_unlink(&waits->newcomers, &wait->link);
+		g_queue_unlink(ungrouped(waits, wait), &wait->link);
 	}
-	if (!waits->newcomers.length && !waits->groups.length)
+	if (!waits->newcomers.length && !waits->sampled.length && !waits->groups.length)
 		waits->busy_since_ns = NOBODY_WAITS;
 }
 

@@ -13,6 +13,7 @@ struct wait {
 	const struct stack *stack;
 	uint64_t weight; /* how many waits it stands for; 0 if the filter leaves it out */
 	uint64_t start_ns;
+	uint64_t instant_ns; /* if it was sampled for spanning that; else 0 */
 	uint64_t charged_ns; /* the ledger has it up to here */
 	uint64_t quiet_ns;   /* what it has had, by the undisturbed clock and before weighting */
 
@@ -65,6 +66,8 @@ uint32_t waiters_owner(const struct lock *lock);
 /* These are for a wait that has not joined, or has left. */
 void wait_charge(const struct replay *replay, struct ledger *ledger, struct wait *wait,
 		 uint64_t until_ns, const struct blame *blame);
+/* Charges a sampled wait, up to its wake now, to the part that holds its instant. */
+void wait_charge_instant(const struct replay *replay, struct ledger *ledger, struct wait *wait);
 /* Charges for the parts that have ended, and blames what is after them on @rest. */
 void wait_catch_up(const struct replay *replay, struct ledger *ledger, struct wait *wait,
 		   uint64_t until_ns, const struct blame *rest);

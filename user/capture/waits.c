@@ -81,6 +81,7 @@ static void wait_begin(struct session *session, struct traced_thread *thread,
 	event->stack = waited->stack;
 	event->other_tid = owner;
 	event->weight = wait->weight;
+	event->value = wait->instant_ns;
 	event->ago_ns = session->now_ns - MAX(sleep->start_ns, session->start_ns);
 	if (wait->flags & WAIT_TIMED && !waited->polls)
 		event->flags |= EVENT_TIMED;

@@ -73,8 +73,10 @@ enum event_type {
 	/*
 	 * From the scheduler. WAIT: the thread fell asleep on a lock; idle waits are never sent.
 	 * lock, kind, name, stack, other_tid (the owner then, or 0), weight, ago_ns (the part of
-	 * the wait, within the trace, that came before time_ns). A WAIT on a lock that the thread
-	 * is retaking after a COND_WAIT is contention like any other.
+	 * the wait, within the trace, that came before time_ns). A sampled wait has value, the time
+	 * from its start to the instant that it was chosen for: every wait that spans that instant
+	 * is sent. A WAIT on a lock that the thread is retaking after a COND_WAIT is contention
+	 * like any other.
 	 */
 	EVENT_WAIT,
 	/* tid, releasing lock at stack, woke other_tid, which is still to get a CPU. kind, name. */

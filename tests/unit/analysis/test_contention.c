@@ -103,6 +103,15 @@ static void sampled_waits_are_told_late_and_weighted(void **state G_GNUC_UNUSED)
 	assert_int_equal(result->coverage.sampled_waits, 1);
 }
 
+static void a_sampled_wait_goes_to_the_holder_at_its_instant(void **state G_GNUC_UNUSED)
+{
+	check_rows(
+		SCRIPT_ATTACH
+		"10: 2 wait L weight=512 for=40 @get; 20: 3 wait L weight=512 for=30 @put;"
+		"60: 1 wake L other=2 @slow; 2 wait-end; 70: 2 wake L other=3 @quick; 3 wait-end",
+		"get<-slow 100/2, put<-slow 100/2");
+}
+
 static void fractional_weights_are_unbiased(void **state G_GNUC_UNUSED)
 {
 	g_autoptr(Script) script = script_new(NULL);
@@ -359,6 +368,7 @@ int main(void)
 		cmocka_unit_test(sleeps_of_one_call_are_one_wait),
 		cmocka_unit_test(a_wait_that_times_out_blames_the_owner),
 		cmocka_unit_test(sampled_waits_are_told_late_and_weighted),
+		cmocka_unit_test(a_sampled_wait_goes_to_the_holder_at_its_instant),
 		cmocka_unit_test(fractional_weights_are_unbiased),
 		cmocka_unit_test(a_slow_reader_is_blamed_among_quick_ones),
 		cmocka_unit_test(spins_are_timed_by_the_probes),
