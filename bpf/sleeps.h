@@ -121,7 +121,7 @@ static __always_inline void off_cpu_send(void *ctx, struct thread *thread, __u64
 		count_loss(1, bpf_ktime_get_ns());
 }
 
-/* A storm can fill a ring in a tenth of a second, and the loader may be busy for longer. */
+/* A storm is dear to log, and the loader may be busy or stopped when one begins. */
 static __always_inline void wait_count(void)
 {
 	__u64 raised_ns = controls.wait_threshold_ns * 4 + MIN_THRESHOLD_NS;

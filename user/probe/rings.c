@@ -8,8 +8,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "probe/drain.h"
+
 struct rings {
-	struct perf_buffer *events;
+	struct drain *events;
 	struct ring_buffer *notices;
 	struct ring_handlers handlers;
 	ssize_t notice_bytes_left;
@@ -71,8 +73,7 @@ static void handle_mmap(const struct ring_handlers *handlers, const struct perf_
 }
 
 /* PERF_RECORD_LOST is ignored: it counts batches, and the programs count the events in them. */
-static enum bpf_perf_event_ret on_event(void *context, int cpu G_GNUC_UNUSED,
-					struct perf_event_header *header)
+static void on_event(void *context, const struct perf_event_header *header)
 {
 	const struct ring_handlers *handlers = &((struct rings *)context)->handlers;
 	const struct perf_comm *comm = (void *)header;
@@ -84,7 +85,6 @@ static enum bpf_perf_event_ret on_event(void *context, int cpu G_GNUC_UNUSED,
 	else if (header->type == PERF_RECORD_COMM)
 		handlers->name(handlers->context, comm->pid, comm->tid, comm->name,
 			       header->misc & PERF_RECORD_MISC_COMM_EXEC, trailing_time(header));
-	return LIBBPF_PERF_EVENT_CONT;
 }
 
 static int on_notice(void *context, void *record, size_t size)
@@ -124,8 +124,7 @@ int rings_new(const struct tracer *tracer, uint64_t ring_bytes,
 	int code;
 
 	rings->handlers = *handlers;
-	rings->events =
-		perf_buffer__new_raw(tracer_events_fd(tracer), pages, &attr, on_event, rings, NULL);
+	rings->events = drain_new(tracer_events_fd(tracer), pages, &attr);
 	if (rings->events)
 		rings->notices =
 			ring_buffer__new(tracer_notices_fd(tracer), on_notice, rings, NULL);
@@ -145,7 +144,7 @@ void rings_free(struct rings *rings)
 {
 	if (!rings)
 		return;
-	perf_buffer__free(rings->events);
+	drain_free(rings->events);
 	ring_buffer__free(rings->notices);
 	g_free(rings);
 }
@@ -153,12 +152,14 @@ void rings_free(struct rings *rings)
 void rings_wait(struct rings *rings, int other_fd, int timeout_ms)
 {
 	struct pollfd fds[] = {
-		{ .fd = perf_buffer__epoll_fd(rings->events), .events = POLLIN },
+		{ .fd = drain_fd(rings->events), .events = POLLIN },
 		{ .fd = ring_buffer__epoll_fd(rings->notices), .events = POLLIN },
 		{ .fd = other_fd, .events = POLLIN },
 	};
 
 	poll(fds, G_N_ELEMENTS(fds), timeout_ms);
+	if (fds[0].revents)
+		drain_clear_fd(rings->events);
 }
 
 bool rings_read_notices(struct rings *rings)
@@ -169,5 +170,5 @@ bool rings_read_notices(struct rings *rings)
 
 void rings_read_events(struct rings *rings)
 {
-	perf_buffer__consume(rings->events);
+	drain_read(rings->events, on_event, rings);
 }

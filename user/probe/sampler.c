@@ -10,7 +10,7 @@
 
 /* A rate is judged over this long, or sooner if a whole period's allowance has been used. */
 #define PERIOD_NS (250 * NS_PER_MS)
-/* Few enough that the smallest default ring holds them. */
+/* More than a period's allowance, so that the programs act only if we have not. */
 #define WAIT_BURST 512
 
 uint64_t sampler_next_threshold(uint64_t threshold_ns, double per_second, double limit)
