@@ -157,6 +157,7 @@ static __always_inline void life_snapshot(struct seq_file *seq, struct task_stru
 	record.switches = task_switches(task);
 	if (task->__state) {
 		record.life.flags = TASK_SLEEPING;
+		record.control_block = task->thread.fsbase;
 		regs_fill(&record.regs, task_regs(task));
 		snapshot_wait(&record, thread);
 	}

@@ -12,6 +12,7 @@
  */
 #pragma once
 
+#include "python_waits.h"
 #include "stacks.h"
 
 #define SYS_FUTEX 202
@@ -251,6 +252,22 @@ static __always_inline void sleep_note(struct thread *thread, struct task_struct
 	wait->waker_tid = 0;
 }
 
+static __always_inline bool python_read(void *memory, __u64 address, void *bytes, __u32 size)
+{
+	return !bpf_probe_read_user(bytes, size, (void *)address);
+}
+
+/* Both are global, so that the verifier goes through each once: Linux 6.12's is slow otherwise. */
+__noinline __u64 sleep_python_state(__u64 control_block)
+{
+	return python_find_state(NULL, control_block);
+}
+
+__noinline int sleep_is_python_idle(__u64 control_block, __u64 futex)
+{
+	return python_idles(NULL, sleep_python_state(control_block), control_block, futex);
+}
+
 static __always_inline void sleep_begin(void *ctx, struct thread *thread, struct task_struct *task,
 					__u32 state, __u64 now)
 {
@@ -266,6 +283,9 @@ static __always_inline void sleep_begin(void *ctx, struct thread *thread, struct
 		bool announce = !controls.wait_threshold_ns;
 
 		bpf_probe_read_user(wait->words, sizeof(wait->words), (void *)wait->sleep.futex);
+		if (python_may_idle(wait))
+			wait->sleep.python_idle =
+				sleep_is_python_idle(task->thread.fsbase, wait->sleep.futex);
 		/* A timer or another process cannot read this stack, nor a waker that has been. */
 		if (announce || wait->flags & WAIT_TIMED ||
 		    !(wait->sleep.futex_op & FUTEX_PRIVATE) ||
@@ -328,8 +348,12 @@ static __always_inline void sleep_wake(void *ctx, struct thread *thread, struct 
 	if (!asleep || !wait_choose(thread, wait->sleep.woke_ns))
 		return;
 
-	if (!wait->sleep.stack && current->tgid == task->tgid)
+	if (!wait->sleep.stack && current->tgid == task->tgid) {
 		wait->sleep.stack = task_stack(thread, task, &wait->sleep.lock);
+		if (wait->flags & WAIT_EXISTING)
+			wait->sleep.python_idle =
+				sleep_is_python_idle(task->thread.fsbase, wait->sleep.futex);
+	}
 	if (!wakes_sleep(current, futex, task, &wait->sleep))
 		return;
 	waker = thread_find(current->pid);

@@ -128,7 +128,8 @@ struct wire_sleep {
 	__u64 futex; /* its address, if this is a futex wait */
 	__u64 lock;  /* as the walk of its stack found it */
 	__u32 futex_value;
-	__u16 futex_op;
+	__u16 futex_op : 15;
+	__u16 python_idle : 1; /* see python_waits.h */
 	__s16 syscall;
 };
 
@@ -254,6 +255,7 @@ struct wire_task {
 	struct wire_wait wait; /* if wait.sleep.futex */
 	struct unwind_regs regs;
 	__u64 switches;
+	__u64 control_block; /* the C library's for the thread */
 };
 
 /* Values in the map of targets. */
@@ -315,5 +317,5 @@ struct cpu_stats {
 _Static_assert(sizeof(union probe_cookie) == 8, "a cookie is one word");
 _Static_assert(sizeof(struct wire_call) == 40, "no padding");
 _Static_assert(sizeof(struct wire_wait) == 128, "no padding");
-_Static_assert(sizeof(struct wire_task) == 232, "no padding");
+_Static_assert(sizeof(struct wire_task) == 240, "no padding");
 _Static_assert(sizeof(struct cpu_stats) % 64 == 0, "CPUs share no cache line");

@@ -189,11 +189,24 @@ def test_the_gil_is_one_lock(spawn, overhead):
 
 @pytest.mark.parametrize("mode", ["lock", "rlock", "acquire"])
 def test_python_lock_is_told_from_queues_events_and_joins(spawn, mode):
-    # A bare acquire() is known for a lock's only once threads have been seen taking turns.
     result = attach_stripped(spawn, PYTHON, SOURCES / "python.py", mode, options=["-d", "1s"])
-    assert python_classes(result)[0] == ("threading.Lock", "python-lock")
-    assert result["locks"][0]["instances"] == 1
-    assert "unclassified" in notes(result)
+    [lock] = [lock for lock in result["locks"] if lock["kind"] == "python-lock"]
+    assert (lock["name"], lock["instances"]) == ("threading.Lock", 1)
+    # A bare acquire() is known for a lock's only once threads have been seen taking turns.
+    assert sum(futex["instances"] for futex in result["unclassified"]) <= (mode == "acquire")
+
+
+@pytest.mark.parametrize("overhead", [5, 0])
+@pytest.mark.parametrize("attached", [True, False], ids=["attached", "launched"])
+def test_python_threads_that_hang_on_locks_are_not_taken_for_idle(spawn, attached, overhead):
+    command = PYTHON, SOURCES / "python_hang.py"
+    if attached:
+        result = attach(spawn(*command), "--overhead", overhead)
+    else:
+        result = trace("--overhead", overhead, "--", *command, "exit")
+    stuck = [lock for lock in result["locks"] + result["unclassified"]
+             if lock["kind"] in ("python-lock", "futex")]
+    assert sum(lock["instances"] for lock in stuck) == 5, stuck
 
 
 def java(*flags):

@@ -129,6 +129,13 @@ static void identify(struct session *session, struct traced_thread *thread,
 	uint32_t traits = classify_traits(sleep);
 	const struct walked_wait *wait;
 
+	if (sleep->python_idle) {
+		*waited = (struct waited){ 0 };
+		/* What was known here was of an earlier semaphore. */
+		if (is_news)
+			*futex = (struct known_address){ 0 };
+		return;
+	}
 	if (!walked) {
 		recall(futex, waited);
 		if (session->lock_code)

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "capture/stacks.h"
 #include "capture/targets.h"
+#include "python_waits.h"
 #include "unwind/unwinder.h"
 
 /* How old the notices may be that one pass has left unread. */
@@ -275,6 +276,25 @@ static void watch_owner(struct session *session, struct wire_task *task)
 	task->life.flags |= TASK_SHOW_OWNER;
 }
 
+static inline bool python_read(void *process, __u64 address, void *bytes, __u32 size)
+{
+	return process_read(process, address, bytes, size) == size;
+}
+
+/* What the kernel reads as a wait begins, and cannot read in a snapshot. */
+static void read_wait(struct process *process, struct wire_task *task)
+{
+	struct wire_wait *wait = &task->wait;
+
+	memset(wait->words, 0, sizeof(wait->words));
+	process_read(process, wait->sleep.futex, wait->words, sizeof(wait->words));
+	if (wait->flags & WAIT_EXISTING && task->life.flags & TASK_NEW_WAIT &&
+	    python_may_idle(wait))
+		wait->sleep.python_idle =
+			python_idles(process, python_find_state(process, task->control_block),
+				     task->control_block, wait->sleep.futex);
+}
+
 static void on_task(void *context, const struct wire_task *seen)
 {
 	struct session *session = context;
@@ -282,11 +302,8 @@ static void on_task(void *context, const struct wire_task *seen)
 	struct wire_task task = *seen;
 	struct wire_stack stack;
 
-	if (process && task.wait.sleep.futex && !known_idle(session, &task)) {
-		memset(task.wait.words, 0, sizeof(task.wait.words));
-		process_read(process->process, task.wait.sleep.futex, task.wait.words,
-			     sizeof(task.wait.words));
-	}
+	if (process && task.wait.sleep.futex && !known_idle(session, &task))
+		read_wait(process->process, &task);
 	if (session->wants_thread_stacks && task.life.flags & TASK_SLEEPING)
 		task.life.flags |= TASK_SHOW_STACK;
 	watch_owner(session, &task);

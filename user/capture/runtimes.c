@@ -139,7 +139,7 @@ static const struct wait_rule gil_rules[] = {
 #define PYTHON_LOCK LOCK_PYTHON_LOCK, .name = "threading.Lock"
 #define PYTHON_DOUBT                                                                               \
 	.unproven = true,                                                                          \
-	.note = "In Python, lock.acquire() looks the same as an idle Queue, Event or join(). Such waits are unclassified, unless threads were seen to use `with` on the lock or to take turns with it."
+	.note = "A Python lock may also serve as a signal, so a wait in lock.acquire() is unclassified unless threads were seen to use `with` on that lock or to take turns with it."
 
 static const struct wait_rule python_rules[] = {
 	/* From Python 3.13, every wait is on a semaphore of its own. */
@@ -149,6 +149,7 @@ static const struct wait_rule python_rules[] = {
 	  { LOCK_NONE },
 	  ANY("_queue.*", "queue_SimpleQueue_get*") },
 	/* Conditions and joins call acquire() as a method, as others may. `with` calls it bound. */
+	{ ANY("PyObject_CallNoArg*"), ON_SEMAPHORE, { PYTHON_LOCK } },
 	{ ANY("PyObject_Vectorcall*"), ON_SEMAPHORE, { PYTHON_LOCK, PYTHON_DOUBT } },
 	{ ANY("PyObject_MakeTpCall"), ON_SEMAPHORE, { PYTHON_LOCK } },
 	{ ANY("PyThread_acquire_lock*"), ON_SEMAPHORE, { PYTHON_LOCK, PYTHON_DOUBT } },
@@ -221,7 +222,7 @@ const struct runtime runtimes[] = {
 	{ ANY("PyThread_acquire_lock*", "PyThread_release_lock", "acquire_timed",
 	      "lock_PyThread_*_lock", "rlock_acquire", "rlock_release", "cfunction_*call*",
 	      "method_vectorcall_*", "PyObject_MakeTpCall", "PyObject_Vectorcall*",
-	      "PyParkingLot_Park", "PySemaphore_*"),
+	      "PyObject_CallNoArg*", "PyParkingLot_Park", "PySemaphore_*"),
 	  RULES(python_rules) },
 	{ ANY("complete_monitor_locking_Java", "monitorenter*", "monitorexit*",
 	      "C[12] Runtime *monitor*"),

@@ -118,6 +118,9 @@ static const struct wait_case {
 	{ LOCK_NONE, FUTEX_WAIT, 8, "?@libgomp.so.1 < ?@libgomp.so.1 < ?" LIBC },
 
 	{ LOCK_PYTHON_LOCK, FUTEX_WAIT_BITSET, 0, ACQUIRE "? < ? < _PyObject_MakeTpCall < user" },
+	{ LOCK_PYTHON_LOCK, FUTEX_WAIT_BITSET, 0,
+	  ACQUIRE
+	  "_PyObject_MakeTpCall < ~_PyObject_VectorcallTstate < ~_PyObject_CallNoArgs < user" },
 	{ LOCK_NONE, FUTEX_WAIT_BITSET, 0, ACQUIRE "?@_queue.cpython-311.so < user" },
 	{ LOCK_FUTEX, FUTEX_WAIT_BITSET, 0,
 	  SEMAPHORE "_PySemaphore_Wait!sem_wait < _PyParkingLot_Park < user" },
