@@ -70,6 +70,7 @@ void analysis_finish(struct analysis *analysis)
 		return;
 	findings_trace_end(replay->findings);
 	contention_trace_end(replay->contention);
+	coverage_trace_ending(replay->coverage);
 	registry_end_trace(replay->registry);
 	coverage_trace_end(replay->coverage, analysis->saw_end);
 	analysis->tracing = false;

@@ -247,6 +247,11 @@ static uint64_t trace_duration_ns(const struct coverage_state *coverage)
 	return now_clamped(coverage) - coverage_clamp(coverage->replay, 0);
 }
 
+void coverage_trace_ending(struct coverage_state *coverage)
+{
+	coverage->totals.public.outlived |= g_hash_table_size(coverage->live) > 0;
+}
+
 void coverage_trace_end(struct coverage_state *coverage, bool complete)
 {
 	for (; coverage->first_of_trace < coverage->ended->len; coverage->first_of_trace++)

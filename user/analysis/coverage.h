@@ -27,6 +27,8 @@ void coverage_set_disturbed(struct coverage_state *coverage, struct process *pro
 			    bool disturbed);
 /* The counters for events that belong to no process. */
 struct coverage *coverage_totals(struct coverage_state *coverage);
+/* Before the processes that are left are ended, and after. */
+void coverage_trace_ending(struct coverage_state *coverage);
 void coverage_trace_end(struct coverage_state *coverage, bool complete);
 
 /* @time_ns, moved into the filter's time range. */

@@ -217,6 +217,7 @@ struct coverage {
 	uint64_t disturbed_ns; /* the time whose waits went to probed_wait_ns */
 	bool waits_inflated;   /* costly probing ran throughout */
 	bool complete;
+	bool outlived; /* of the whole: a process still ran when its trace ended */
 };
 
 struct result {

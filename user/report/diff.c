@@ -121,17 +121,25 @@ static double probed_ns(const struct result *result)
 	return result->coverage.probed_fraction * result->coverage.duration_ns;
 }
 
+/* A launched command's trace ends before the command does at -d, --max-size or a deadlock. */
+static bool covers_whole_life(const struct result *result)
+{
+	enum trace_source source = result->traces[0].source;
+
+	return result->coverage.complete &&
+	       (source == TRACE_MONO || (source == TRACE_LAUNCHED && !result->coverage.outlived));
+}
+
 /* Whether @other would have shown what @seen_in saw @count times, had it happened there too. */
 static bool would_show(const struct result *other, const struct result *seen_in, uint64_t count)
 {
 	const struct coverage *coverage = &other->coverage;
 	bool saw_all = coverage->probed_fraction >= WHOLE && !coverage->lost_events;
-	bool whole_life = other->traces[0].source != TRACE_ATTACHED && coverage->complete;
 	double exposure = probed_ns(other) / MAX(probed_ns(seen_in), 1);
 
 	if (!coverage->lock_calls)
 		return false;
-	return (saw_all && (whole_life || exposure >= WHOLE)) ||
+	return (saw_all && (covers_whole_life(other) || exposure >= WHOLE)) ||
 	       count * exposure >= MIN_EXPECTED_SIGHTINGS;
 }
 

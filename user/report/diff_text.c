@@ -171,10 +171,13 @@ static void print_edges(struct page *page, const GArray *changes)
 
 void diff_print_text(const struct diff *diff, const struct format_options *options)
 {
+	g_autofree char *narrowed = text_filter(&options->filter);
 	struct page page = page_start(options);
 
 	print_side(&page, "Before:", diff->results[BEFORE]);
 	print_side(&page, "After: ", diff->results[AFTER]);
+	if (narrowed)
+		page_line(&page, 0, "%s", narrowed);
 	page_gap(&page);
 	if (!diff->new_findings->len)
 		page_line(&page, 0, "No new findings, with lock calls probed %s of the time.",

@@ -6,6 +6,7 @@
 #include <cmocka.h>
 #include <glib.h>
 
+#include "analysis/analysis.h"
 #include "base/clock.h"
 #include "report/diff.h"
 
@@ -110,6 +111,38 @@ static void absence_counts_only_with_enough_probing(void **state G_GNUC_UNUSED)
 	check_findings(&rare, &whole, "f");
 }
 
+/* Compares a rare finding with a short launch, whose one process @exits before the trace ends. */
+static void check_after_launch(bool exits, const char *expected)
+{
+	const struct event events[] = {
+		{ 0, .type = EVENT_PROCESS_START, .pid = 1, .name = "tests" },
+		{ 0, .type = EVENT_PROBES_ON, .pid = 1, .flags = EVENT_FROM_START },
+		{ 1, .type = EVENT_ACQUIRE, .pid = 1, .tid = 1, .kind = LOCK_MUTEX, .lock = 8 },
+		{ 2, .type = EVENT_RELEASE, .pid = 1, .tid = 1, .kind = LOCK_MUTEX, .lock = 8 },
+		{ 3, .type = exits ? EVENT_PROCESS_EXIT : EVENT_SNAPSHOT, .pid = exits },
+		{ 3, .type = EVENT_END },
+	};
+	struct catalog *catalog = catalog_new();
+	struct analysis *analysis = analysis_new(catalog, &(struct analysis_options){ 0 });
+	struct event_sink sink = analysis_sink(analysis);
+	struct run rare, launch;
+
+	sink.begin(sink.context, &(struct trace_info){ .source = TRACE_LAUNCHED }, NULL);
+	sink.events(sink.context, events, G_N_ELEMENTS(events), NULL);
+	analysis_finish(analysis);
+	launch.result = *analysis_result(analysis);
+	run_init(&rare, 10, 1, 0, 2);
+	check_findings(&rare, &launch, expected);
+	analysis_free(analysis);
+	catalog_free(catalog);
+}
+
+static void a_launch_that_was_cut_short_fixes_nothing(void **state G_GNUC_UNUSED)
+{
+	check_after_launch(true, "F");
+	check_after_launch(false, "f");
+}
+
 static void a_cycle_is_followed_as_its_verdict_changes(void **state G_GNUC_UNUSED)
 {
 	struct run before, after;
@@ -134,6 +167,7 @@ int main(void)
 		cmocka_unit_test(waiting_is_compared_per_measured_second),
 		cmocka_unit_test(tiny_waiting_is_no_change),
 		cmocka_unit_test(absence_counts_only_with_enough_probing),
+		cmocka_unit_test(a_launch_that_was_cut_short_fixes_nothing),
 		cmocka_unit_test(a_cycle_is_followed_as_its_verdict_changes),
 	};
 
