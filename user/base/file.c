@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glib.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdbool.h>
@@ -58,6 +59,17 @@ int file_open_regular(int root_fd, const char *path)
 			fd = -errno;
 	}
 	close(pinned);
+	return fd;
+}
+
+int file_open_temporary(void)
+{
+	g_autofree char *path = g_build_filename(g_get_tmp_dir(), "lockbpf-XXXXXX", NULL);
+	int fd = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, 0600);
+
+	if (fd < 0)
+		return -errno;
+	unlink(path);
 	return fd;
 }
 

@@ -15,5 +15,8 @@
  */
 int file_open_regular(int root_fd, const char *path);
 
+/* A new, unlinked file under $TMPDIR. Returns a descriptor or a negative errno. */
+int file_open_temporary(void);
+
 /* Reads up to @size bytes at @file_off. Returns how many there were before the end or an error. */
 size_t file_read_at(int fd, void *buffer, size_t size, uint64_t file_off);

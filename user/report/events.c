@@ -3,11 +3,11 @@
 #include <glib.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
-#include "report/format.h"
+#include "base/file.h"
 #include "report/names.h"
+#include "report/spool.h"
 
 /* By bit of enum event_flag. */
 static const char *const flag_names[] = {
@@ -22,10 +22,8 @@ static const char *const flag_names[] = {
 
 struct dump {
 	FILE *out;
-	/* With --top, out is a temporary file until the top locks are known, and this is the real
-	 * one. */
-	FILE *final_out;
-	int error; /* the errno of making that file */
+	FILE *final_out; /* with --top, when out is a temporary file; else NULL */
+	int error;	 /* the errno of making that file */
 	/* Catalog pointers to their text: each is made once, however many events have it. */
 	GHashTable *names, *frames;
 };
@@ -36,9 +34,12 @@ static void *events_start(const struct format_options *options)
 
 	dump->out = options->out;
 	if (options->filter.top) {
+		int fd = file_open_temporary();
+
 		dump->final_out = options->out;
-		dump->out = tmpfile();
-		dump->error = dump->out ? 0 : errno;
+		dump->out = fd < 0 ? NULL : fdopen(fd, "w+");
+		if (!dump->out)
+			dump->error = fd < 0 ? -fd : errno;
 	}
 	dump->names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	dump->frames = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -174,9 +175,7 @@ static int events_finish(void *state, const struct result *result, struct error 
 	if (!dump->error && (fseek(dump->out, 0, SEEK_SET) || ferror(dump->out)))
 		dump->error = errno ? errno : EIO;
 	if (dump->error)
-		return error_set(err, dump->error,
-				 "cannot keep the events for --top in /tmp: %s; use --lock instead",
-				 strerror(dump->error));
+		return spool_fail(dump->error, err);
 	copy_top_locks(dump, result);
 	return 0;
 }

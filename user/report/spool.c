@@ -8,6 +8,8 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "base/file.h"
+
 struct spool {
 	int fd;
 	gzFile file;
@@ -23,14 +25,13 @@ struct spooled_trace {
 struct spool *spool_new(void)
 {
 	struct spool *spool = g_new0(struct spool, 1);
-	g_autofree char *path = g_build_filename(g_get_tmp_dir(), "lockbpf-XXXXXX", NULL);
 
 	spool->traces = g_array_new(FALSE, FALSE, sizeof(struct spooled_trace));
-	spool->fd = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, 0600);
-	if (spool->fd >= 0 && unlink(path) == 0)
+	spool->fd = file_open_temporary();
+	if (spool->fd >= 0)
 		spool->file = gzdopen(fcntl(spool->fd, F_DUPFD_CLOEXEC, 0), "wb1");
 	if (!spool->file)
-		spool->error = errno;
+		spool->error = spool->fd < 0 ? -spool->fd : errno;
 	return spool;
 }
 
@@ -122,10 +123,13 @@ int spool_replay(struct spool *spool, const struct result *result, const struct 
 	for (guint i = 0; i < spool->traces->len && !spool->error; i++)
 		replay_trace(spool, &g_array_index(spool->traces, struct spooled_trace, i), kept,
 			     format, state);
-	if (!spool->error)
-		return 0;
+	return spool->error ? spool_fail(spool->error, err) : 0;
+}
+
+int spool_fail(int code, struct error *err)
+{
 	return error_set(
-		err, spool->error,
+		err, code,
 		"cannot keep the timeline for --top in %s: %s; set TMPDIR, or choose locks with --lock",
-		g_get_tmp_dir(), strerror(spool->error));
+		g_get_tmp_dir(), strerror(code));
 }

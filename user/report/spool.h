@@ -19,3 +19,6 @@ void spool_interval(struct spool *spool, const struct interval *interval);
 /* Sends @format the traces, the spans, and the waits and holds of the locks that @result kept. */
 int spool_replay(struct spool *spool, const struct result *result, const struct format *format,
 		 void *state, struct error *err);
+
+/* The error for a temporary file of --top that failed with the errno @code. */
+int spool_fail(int code, struct error *err);
