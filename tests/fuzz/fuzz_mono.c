@@ -18,7 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		config = mono_config_new();
 	sink = render_start(&render, catalog, config, size, false);
 	mono_trace_has_magic(input.head, input.head_size);
-	if (mono_trace_read(&input, NULL, catalog, &sink, &err))
+	if (mono_trace_read(&input, NULL, NULL, catalog, &sink, &err))
 		g_assert(strstr(err.message, "malformed Mono trace line"));
 	render_finish(&render);
 	input_close(&input);

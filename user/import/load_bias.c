@@ -21,8 +21,7 @@ static bool follows_call(const struct objfile *file, uint64_t file_off)
 	if (file_off < sizeof(code) || file_read_at(objfile_fd(file), code, sizeof(code),
 						    file_off - sizeof(code)) != sizeof(code))
 		return false;
-	/* An indirect call is ff /2 with an operand of up to 5 bytes; a direct one e8 and 4 bytes.
-	 */
+	/* An indirect call is ff /2 and up to 5 more bytes; a direct one is e8 and 4 bytes. */
 	for (const uint8_t *at = code; at < end - 1; at++)
 		if (at[0] == 0xff && (at[1] & 0x38) == 0x10)
 			return true;

@@ -194,11 +194,11 @@ static int begin(struct importer *importer)
 	return importer->sink->begin(importer->sink->context, &info, importer->err);
 }
 
-int mono_trace_read(struct input *input, const char *binary, struct catalog *catalog,
-		    const struct event_sink *sink, struct error *err)
+int mono_trace_read(struct input *input, const char *binary, const char *const *debug_dirs,
+		    struct catalog *catalog, const struct event_sink *sink, struct error *err)
 {
 	g_autofree struct importer *importer = g_new0(struct importer, 1);
-	int result = mono_stacks_new(catalog, binary, &importer->stacks, err);
+	int result = mono_stacks_new(catalog, binary, debug_dirs, &importer->stacks, err);
 
 	if (result)
 		return result;

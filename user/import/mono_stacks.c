@@ -52,10 +52,10 @@ static int open_binary(const char *path, struct objfile **file, struct error *er
 	return objfile_open(fd, path, file, err);
 }
 
-int mono_stacks_new(struct catalog *catalog, const char *binary, struct mono_stacks **stacks,
-		    struct error *err)
+int mono_stacks_new(struct catalog *catalog, const char *binary, const char *const *debug_dirs,
+		    struct mono_stacks **stacks, struct error *err)
 {
-	static const struct symbolizer_options options;
+	const struct symbolizer_options options = { .debug_dirs = debug_dirs };
 	struct objfile *file = NULL;
 	int result = binary ? open_binary(binary, &file, err) : 0;
 

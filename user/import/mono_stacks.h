@@ -7,9 +7,9 @@
 
 struct mono_stacks;
 
-/* @binary, the ELF file that names addresses, may be NULL. */
-int mono_stacks_new(struct catalog *catalog, const char *binary, struct mono_stacks **stacks,
-		    struct error *err);
+/* @binary, the ELF file that names addresses, may be NULL, and so may @debug_dirs. */
+int mono_stacks_new(struct catalog *catalog, const char *binary, const char *const *debug_dirs,
+		    struct mono_stacks **stacks, struct error *err);
 void mono_stacks_free(struct mono_stacks *stacks);
 
 /* Shows it the trace's first lines, and then has it find where the binary was loaded. */

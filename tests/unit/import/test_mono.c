@@ -56,7 +56,7 @@ static char *import(const char *trace, size_t size)
 	assert_int_equal(pwrite(fd, trace, size, 0), size);
 	assert_false(input_open_fd(&input, fd, "locks.1", NULL));
 	assert_true(mono_trace_has_magic(input.head, input.head_size));
-	if (mono_trace_read(&input, NULL, catalog, &sink, &err))
+	if (mono_trace_read(&input, NULL, NULL, catalog, &sink, &err))
 		g_string_assign(text, err.message);
 	input_close(&input);
 	catalog_free(catalog);
