@@ -16,6 +16,9 @@ static int run(struct options *options, int argc, char **argv)
 	}
 	if (options->config_path && config_load(options->config_path, &options->config, &err))
 		return console_fail(EXIT_FAILED, &err);
+	/* A failed "-f rules > FILE" leaves one, and CI would pass with it for ever. */
+	if (options->config && config_is_empty(options->config))
+		console_say("%s has no entries, so it checks nothing", options->config_path);
 	return options->command->run(options);
 }
 

@@ -63,6 +63,12 @@ void config_free(struct config *config)
 	g_free(config);
 }
 
+bool config_is_empty(const struct config *config)
+{
+	return !config->lock_count && !config->assert_count && !config->function_count &&
+	       !config->span_count && !config->skip_frame_count;
+}
+
 /* The "(" that opens the parameters of "ns::f(int (*)()) const", or NULL. */
 static const char *parameter_list(const char *name)
 {

@@ -60,6 +60,8 @@ enum config_role {
 	CONFIG_ROLE_COUNT
 };
 
+const char *config_role_key(enum config_role role);
+
 struct config_function {
 	struct config_pattern roles[CONFIG_ROLE_COUNT];
 	char *name;	     /* of an implied lock; NULL names it after its acquire function */
@@ -91,6 +93,7 @@ int config_load(const char *path, struct config **config, struct error *err);
 int config_parse(const char *path, const char *text, size_t size, struct config **config,
 		 struct error *err);
 void config_free(struct config *config);
+bool config_is_empty(const struct config *config);
 
 /*
  * Whether @pattern matches @name, whole or without its C++ parameter list. False if either is

@@ -37,6 +37,17 @@ static char *quote_line(const char *text, size_t size, size_t line)
 	return g_strconcat(" in '", escaped, "'", NULL);
 }
 
+/* YAML takes it for a letter, and may stumble only on the next line. Gives its line, or 0. */
+static size_t no_break_space_near(const char *text, size_t size, size_t line)
+{
+	size_t here = 1;
+
+	for (size_t i = 0; i + 1 < size && here <= line; here += text[i++] == '\n')
+		if (here + 1 >= line && !memcmp(text + i, "\xc2\xa0", 2))
+			return here;
+	return 0;
+}
+
 static const char *syntax_remedy(const yaml_parser_t *parser)
 {
 	const char *context = parser->context ? parser->context : "";
@@ -54,7 +65,8 @@ static int syntax_error(const char *path, const char *text, size_t size,
 			const yaml_parser_t *parser, struct error *err)
 {
 	size_t line = parser->problem_mark.line + 1;
-	g_autofree char *quoted = quote_line(text, size, line);
+	size_t odd_line = no_break_space_near(text, size, line);
+	g_autofree char *quoted = quote_line(text, size, odd_line ?: line);
 	g_autofree char *context = NULL;
 
 	if (parser->error == YAML_MEMORY_ERROR)
@@ -62,6 +74,10 @@ static int syntax_error(const char *path, const char *text, size_t size,
 	if (parser->error == YAML_READER_ERROR)
 		return error_set(err, EINVAL, "%s:%zu: %s; save the config as UTF-8 text", path,
 				 line_at(text, MIN(parser->problem_offset, size)), parser->problem);
+	if (odd_line)
+		return error_set(err, EINVAL,
+				 "%s:%zu: bad YAML%s: it has a no-break space; type a plain one",
+				 path, odd_line, quoted);
 	if (parser->context && parser->context_mark.line + 1 != line)
 		context = g_strdup_printf(" %s from line %zu", parser->context,
 					  parser->context_mark.line + 1);

@@ -12,7 +12,7 @@
 #include "base/spelling.h"
 #include "config/document.h"
 
-#define MAX_VALUE_SIZE 4096
+#define MAX_VALUE_SIZE 65536 /* -f rules writes whole C++ names */
 #define MAX_LEVEL 1000000000
 #define MAX_ARG 5 /* the arguments that x86-64 passes in registers */
 #define MAX_KEYS 16
@@ -281,17 +281,18 @@ static const struct key assert_keys[] = {
 	{ 0 },
 };
 
-#define ROLE(role) read_pattern, offsetof(struct config_function, roles[role])
+#define ROLE(role, key)                                                                            \
+	[role] = { key, read_pattern, offsetof(struct config_function, roles[role]) }
 
 static const struct key function_keys[] = {
-	{ "acquire", ROLE(CONFIG_ACQUIRE) },
-	{ "try_acquire", ROLE(CONFIG_TRY_ACQUIRE) },
-	{ "acquire_shared", ROLE(CONFIG_ACQUIRE_SHARED) },
-	{ "try_acquire_shared", ROLE(CONFIG_TRY_ACQUIRE_SHARED) },
-	{ "release", ROLE(CONFIG_RELEASE) },
-	{ "release_shared", ROLE(CONFIG_RELEASE_SHARED) },
-	{ "init", ROLE(CONFIG_INIT) },
-	{ "destroy", ROLE(CONFIG_DESTROY) },
+	ROLE(CONFIG_ACQUIRE, "acquire"),
+	ROLE(CONFIG_TRY_ACQUIRE, "try_acquire"),
+	ROLE(CONFIG_ACQUIRE_SHARED, "acquire_shared"),
+	ROLE(CONFIG_TRY_ACQUIRE_SHARED, "try_acquire_shared"),
+	ROLE(CONFIG_RELEASE, "release"),
+	ROLE(CONFIG_RELEASE_SHARED, "release_shared"),
+	ROLE(CONFIG_INIT, "init"),
+	ROLE(CONFIG_DESTROY, "destroy"),
 	{ "arg", read_arg, offsetof(struct config_function, arg) },
 	{ "name", read_name, offsetof(struct config_function, name) },
 	{ "try_success", read_return_value, offsetof(struct config_function, try_success) },
@@ -299,6 +300,11 @@ static const struct key function_keys[] = {
 	{ 0 },
 };
 _Static_assert(G_N_ELEMENTS(function_keys) <= MAX_KEYS, "the longest table fits");
+
+const char *config_role_key(enum config_role role)
+{
+	return function_keys[role].name;
+}
 
 /* In the order of reading: allow and assert refer to locks, wherever that stands in the file. */
 enum {

@@ -260,15 +260,10 @@ static void print_allowed(FILE *out, struct rules *rules)
 
 static void print_function(FILE *out, const struct config_function *function)
 {
-	static const char *const role_keys[CONFIG_ROLE_COUNT] = {
-		"acquire", "try_acquire",    "acquire_shared", "try_acquire_shared",
-		"release", "release_shared", "init",	       "destroy",
-	};
-
 	for (int role = 0, written = 0; role < CONFIG_ROLE_COUNT; role++) {
 		if (!function->roles[role].glob)
 			continue;
-		fprintf(out, "%s%s", written++ ? ", " : "  - {", role_keys[role]);
+		fprintf(out, "%s%s", written++ ? ", " : "  - {", config_role_key(role));
 		put_string(out, ": ", function->roles[role].glob);
 	}
 	if (function->name)

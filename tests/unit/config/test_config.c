@@ -128,6 +128,17 @@ static void assert_refused(const char *text, const char *start, const char *word
 		fail_msg("wanted '%s ... %s', got: %s", start, words, err.message);
 }
 
+static void a_long_template_name_fits(void **state)
+{
+	g_autofree char *name = g_strnfill(20000, 'T');
+	g_autofree char *text = g_strdup_printf("locks: [{name: %s, variable: %s}]", name, name);
+	struct config *config = parse(text, strlen(text));
+
+	(void)state;
+	assert_string_equal(config->locks[0].variable.glob, name);
+	config_free(config);
+}
+
 static void mistakes_name_their_line_and_remedy(void **state)
 {
 	/* Each follows a good first line. */
@@ -143,6 +154,7 @@ static void mistakes_name_their_line_and_remedy(void **state)
 		{ "spans: [*lock]", "put quotes around a pattern" },
 		{ "spans: [\"f\xe9\"]", "save the config as UTF-8" },
 		{ "\tspans: []", "not tabs" },
+		{ "spans:\xc2\xa0[f]\nallow: []", "no-break space" },
 		{ "spans:\xc2\xa0[f]: g: h", "bad YAML in 'spans:\\302\\240[f]: g: h'" },
 		{ "--- {spans: []}", "a second YAML document" },
 		{ "allow: [a]", "has keys; write it like" },
@@ -196,7 +208,7 @@ static void limits_are_enforced(void **state)
 	(void)state;
 	assert_repeats_refused("spans: ", "[", 1000000, "", "nested more than 16 deep");
 	assert_repeats_refused("spans: [&a f", ", *a", 1000, "]", "more than 1000 anchors");
-	assert_repeats_refused("spans: [", "f", 4097, "]", "over 4096 bytes");
+	assert_repeats_refused("spans: [", "f", 65537, "]", "over 65536 bytes");
 	assert_repeats_refused("", "# padding\n", 500000, "", "over 4 MB");
 }
 
@@ -238,6 +250,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_key_is_read_however_the_file_was_saved),
 		cmocka_unit_test(nothing_is_an_empty_config),
+		cmocka_unit_test(a_long_template_name_fits),
 		cmocka_unit_test(mistakes_name_their_line_and_remedy),
 		cmocka_unit_test(limits_are_enforced),
 		cmocka_unit_test(a_missing_file_or_a_directory_is_named),
