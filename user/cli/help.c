@@ -13,7 +13,7 @@ static const struct {
 	const char *line;
 	const char *meaning;
 } examples[] = {
-	{ COMMAND_TRACE, "sudo lockbpf -p $(pidof mariadbd)", "why is it slow, or hung?" },
+	{ COMMAND_TRACE, "sudo lockbpf -p \"$(pidof mariadbd)\"", "why is it slow, or hung?" },
 	{ COMMAND_TRACE, "sudo lockbpf -p 4121 -d 1m -o slow.lockbpf", "and keep the recording" },
 	{ COMMAND_TRACE, "sudo lockbpf -o tests.lockbpf -- ./tests", "can the tests deadlock?" },
 	{ COMMAND_REPORT, "lockbpf report tests.lockbpf -f rules > locks.yaml",

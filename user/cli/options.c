@@ -196,10 +196,45 @@ static bool take_word(GPtrArray *operands, const char *word)
 	return true;
 }
 
+static const char *nearest_command(const char *word)
+{
+	const char *names[G_N_ELEMENTS(commands)];
+	size_t count = 0;
+
+	for (const struct command *command = commands; command->run; command++)
+		if (command->name)
+			names[count++] = command->name;
+	return spelling_nearest(word, names, count);
+}
+
+static int refuse_command(const struct options *options, const char *word, struct error *err)
+{
+	bool is_pid = g_ascii_string_to_unsigned(word, 10, 1, INT32_MAX, NULL, NULL);
+	const char *meant = nearest_command(word);
+
+	if (is_pid && options->pids->len)
+		return error_set(err, EINVAL, "put commas between pids, as in -p %u,%s",
+				 g_array_index(options->pids, uint32_t, 0), word);
+	if (is_pid)
+		return error_set(err, EINVAL, "unknown command '%s'; to attach, use lockbpf -p %s",
+				 word, word);
+	if (meant)
+		return error_set(
+			err, EINVAL,
+			"unknown command '%s'; did you mean %s? To launch a program, put -- before it",
+			word, meant);
+	if (g_str_has_suffix(word, ".lockbpf"))
+		return error_set(err, EINVAL,
+				 "unknown command '%s'; to read it, use lockbpf report %s", word,
+				 word);
+	return error_set(
+		err, EINVAL,
+		"unknown command '%s'; to launch a program, put -- before it, or see lockbpf --help",
+		word);
+}
+
 static int choose_command(struct options *options, struct error *err)
 {
-	const char *word;
-
 	options->help |= take_word(options->operands, "help");
 	for (const struct command *command = commands; command->run; command++) {
 		if (take_word(options->operands, command->name)) {
@@ -207,16 +242,8 @@ static int choose_command(struct options *options, struct error *err)
 			return 0;
 		}
 	}
-	if (!options->operands->len)
-		return 0;
-	word = options->operands->pdata[0];
-	if (g_ascii_string_to_unsigned(word, 10, 1, INT32_MAX, NULL, NULL))
-		return error_set(err, EINVAL, "unknown command '%s'; to attach, use lockbpf -p %s",
-				 word, word);
-	return error_set(
-		err, EINVAL,
-		"unknown command '%s'; to launch a program, put -- before it, or see lockbpf --help",
-		word);
+	return options->operands->len ? refuse_command(options, options->operands->pdata[0], err)
+				      : 0;
 }
 
 static int check_target(const struct options *options, struct error *err)

@@ -127,7 +127,9 @@ static void mistakes_name_their_remedy(void **state G_GNUC_UNUSED)
 	check_refused("--", "nothing to trace");
 	check_refused("-p 1 -a", "more than one target");
 	check_refused("-p 1 -- ls", "more than one target");
-	check_refused("-p 1 2", "-p 2");
+	check_refused("-p 1 2", "-p 1,2");
+	check_refused("reprot a", "did you mean report?");
+	check_refused("slow.lockbpf", "lockbpf report slow.lockbpf");
 	check_refused("-p", "--pid needs a value");
 	check_refused("--all=yes", "--all takes no value");
 	check_refused("-Z", "unknown option -Z");
