@@ -52,8 +52,7 @@ static void catch_signals(const struct options *options)
 		if (old.sa_handler != SIG_IGN || signals[i] == SIGINT)
 			sigaction(signals[i], &action, NULL);
 	}
-	/* Suspended inside a window, we would leave the probes on with nobody to keep the budget.
-	 */
+	/* Suspended in a window, we would leave the probes on with nobody to keep the budget. */
 	if (!options->launch && options->overhead_percent > 0) {
 		signal(SIGTSTP, SIG_IGN);
 		signal(SIGTTIN, SIG_IGN);

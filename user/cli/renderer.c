@@ -5,6 +5,7 @@
 
 #include "cli/console.h"
 #include "report/spool.h"
+#include "report/text.h"
 
 struct renderer {
 	const struct options *options;
@@ -155,10 +156,27 @@ const struct result *renderer_result(struct renderer *renderer)
 	return renderer->started ? analysis_result(renderer->analysis) : NULL;
 }
 
+/* An export has no place to say that it is partial, or why the exit status is not 0. */
+static void explain_export(const struct format *format, const struct result *result, bool fails)
+{
+	if (!result->coverage.complete)
+		console_say(
+			"the recording is cut short or damaged, so this is only a part of the trace");
+	if (result->coverage.lost_events)
+		console_say(
+			"events were lost, so counts and times are too low; -f text says how many");
+	if (fails && !format->violation) {
+		g_autofree char *title = text_finding_title(result->findings[0]);
+
+		console_say("%s; exiting with %d (see --fail-on)", title, EXIT_FINDING);
+	}
+}
+
 int renderer_finish(struct renderer *renderer)
 {
 	const struct result *result;
 	struct error err;
+	bool fails;
 
 	if (!renderer->started)
 		return EXIT_FAILED;
@@ -170,7 +188,8 @@ int renderer_finish(struct renderer *renderer)
 	if (renderer->format->finish && renderer->format->finish(renderer->state, result, &err))
 		return console_fail(EXIT_FAILED, &err);
 	fflush(stdout);
-	if (result->finding_count && options_fail_on(renderer->options, result->findings[0]))
-		return EXIT_FINDING;
-	return EXIT_DONE;
+	fails = result->finding_count && options_fail_on(renderer->options, result->findings[0]);
+	if (!renderer->format->is_report && !ferror(stdout))
+		explain_export(renderer->format, result, fails);
+	return fails ? EXIT_FINDING : EXIT_DONE;
 }

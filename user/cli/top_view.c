@@ -29,8 +29,7 @@ struct top_view {
 	/* The cursor follows a lock as it changes rank, once a key has chosen one. */
 	uint32_t cursor_lock;
 	bool cursor_chosen;
-	int pending_move; /* rows, of the cursor or the text; applied when the next screen is drawn
-			   */
+	int pending_move; /* rows, of the cursor or the text; applied at the next drawing */
 	int scroll;
 	int body_rows;
 };

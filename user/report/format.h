@@ -28,7 +28,8 @@ struct format_options {
 struct format {
 	const char *name;
 	const char *summary;
-	bool binary; /* never written to a terminal */
+	bool binary;	/* never written to a terminal */
+	bool is_report; /* it states the findings, and what was not seen */
 	void *(*start)(const struct format_options *options);
 	void (*trace)(void *state, const struct trace_info *info);
 	void (*event)(void *state, const struct event *event, const struct lock_class *lock);

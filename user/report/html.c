@@ -86,6 +86,7 @@ static int html_finish(void *state, const struct result *result, struct error *e
 const struct format html_format = {
 	.name = "html",
 	.summary = "one page that works offline: tables, flame graphs, timeline, lock order",
+	.is_report = true,
 	.start = html_start,
 	.trace = html_trace,
 	.interval = html_interval,

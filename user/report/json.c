@@ -306,5 +306,6 @@ static int json_finish(void *state, const struct result *result, struct error *e
 const struct format json_format = {
 	.name = "json",
 	.summary = "the whole result, for scripts",
+	.is_report = true,
 	.finish = json_finish,
 };

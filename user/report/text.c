@@ -128,7 +128,7 @@ char **text_caveats(const struct result *result)
 	if (probed_wait_ns(result))
 		add_caveat(
 			caveats,
-			"Left out: %s of waiting in the %s that the probes were on, since they inflate it.",
+			"Left out: %s of waiting in the %s when probing was heavy enough to inflate it.",
 			human_duration(probed_wait_ns(result)).text,
 			human_duration(all->disturbed_ns).text);
 	if (all->sampled_waits)
@@ -239,5 +239,6 @@ static int text_finish(void *state, const struct result *result, struct error *e
 const struct format text_format = {
 	.name = "text",
 	.summary = "the answer, its evidence, and what was not seen",
+	.is_report = true,
 	.finish = text_finish,
 };

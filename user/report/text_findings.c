@@ -145,14 +145,11 @@ static char *act_lock(const struct act *act)
 
 static void add_act(struct table *table, const struct act *act)
 {
-	const struct frame *frame = site_frame(act->site);
-	g_autofree char *function = frame ? frame_label(frame) : NULL;
-
 	table_take(table,
 		   act->verb ? g_strconcat(act->continues ? "and " : "", act->verb, NULL) : NULL);
 	table_take(table, act_lock(act));
-	table_take(table, function ? name_brief(function) : NULL);
-	table_take(table, frame_location(frame));
+	table_take(table, text_site_function(act->site));
+	table_take(table, frame_location(site_frame(act->site)));
 }
 
 /* With @side_by_side a step is one row, else a row for each of its acts. */

@@ -13,10 +13,11 @@ void text_print_caveats(struct page *page, const struct result *result);
 
 /* text_sites.c */
 
-/* @lead, the site and the callers that fit; on a verbose page the whole stack, a frame to a line.
- */
+/* @lead, the site and the callers that fit; if verbose, the whole stack, a frame to a line. */
 void text_print_site(struct page *page, int indent, const char *lead, struct site site);
 void text_print_stack(struct page *page, int indent, struct site site, uint32_t max_frames);
+/* The function of @site for a table, or NULL if it has no stack. */
+char *text_site_function(struct site site);
 /* The name of a lock for a sentence, in its ink. */
 char *text_lock_name(const struct page *page, const struct lock_class *lock);
 /* Its name for a table, with how many there are: "Conn::Conn (512)". */
@@ -43,11 +44,14 @@ const struct holder *text_main_holder(const struct lock_class *lock);
 /* Who caused the waiting for @lock, why they were slow, and who waited. */
 void text_print_holders(struct page *page, const struct lock_class *lock, size_t max_holders);
 
-/* text_locks.c */
+/* text_waits.c */
 
 /* The long ones: for @only, or with NULL for every lock. */
 void text_print_open_waits(struct page *page, const struct result *result,
 			   const struct lock_class *only);
+
+/* text_locks.c */
+
 /* @all_rows is for a user who chose the rows, with --top. */
 void text_print_locks(struct page *page, const struct result *result, bool all_rows);
 void text_print_spans(struct page *page, const struct result *result);

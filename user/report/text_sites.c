@@ -135,6 +135,13 @@ void text_print_site(struct page *page, int indent, const char *lead, struct sit
 	page_line(page, indent, "%s%s", lead, line);
 }
 
+char *text_site_function(struct site site)
+{
+	g_autofree char *label = site.stack ? frame_label(site_frame(site)) : NULL;
+
+	return label ? name_brief(label) : NULL;
+}
+
 char *text_lock_name(const struct page *page, const struct lock_class *lock)
 {
 	g_autofree char *name = name_shorten(lock->name, MIN(page->columns / 2, MAX_LOCK_WIDTH));

@@ -210,8 +210,7 @@ static const char *category(const struct interval *interval)
 	return interval->probed ? "probed-wait" : "wait";
 }
 
-/* A viewer ties an arrow to a slice, and holds are seen only while probing: so each end is a mark.
- */
+/* A viewer ties an arrow to a slice, and holds are seen only while probing: so ends are marks. */
 static void put_arrow_end(struct trace *trace, const struct track *track, uint64_t time_ns,
 			  bool is_head)
 {
