@@ -186,6 +186,39 @@ static GHashTable *index_findings(const struct result *result)
 	return index;
 }
 
+static GHashTable *taken_lock_names(const struct result *result)
+{
+	GHashTable *names = g_hash_table_new(g_str_hash, g_str_equal);
+
+	for (size_t i = 0; i < result->lock_count; i++)
+		if (result->locks[i]->acquisitions)
+			g_hash_table_add(names, (void *)result->locks[i]->base_name);
+	return names;
+}
+
+static bool has_lock_among(const struct finding *finding, GHashTable *names)
+{
+	for (size_t i = 0; i < finding->lock_count; i++)
+		if (g_hash_table_contains(names, finding->locks[i]->base_name))
+			return true;
+	return !finding->lock_count;
+}
+
+/* A part of a run that took none of a finding's locks may only have lacked the load. */
+static void doubt_unexercised_fixes(struct diff *diff)
+{
+	g_autoptr(GHashTable) taken = taken_lock_names(diff->results[AFTER]);
+
+	if (covers_whole_life(diff->results[AFTER]))
+		return;
+	for (size_t i = 0; i < diff->gone_findings->len; i++) {
+		struct finding_change *change =
+			&g_array_index(diff->gone_findings, struct finding_change, i);
+
+		change->certain &= has_lock_among(change->finding, taken);
+	}
+}
+
 static void compare_findings(struct diff *diff, GHashTable *const *indexes, enum side side)
 {
 	const struct result *result = diff->results[side], *other = diff->results[!side];
@@ -279,6 +312,7 @@ struct diff *diff_new(const struct result *before, const struct result *after)
 	compare_waits(diff);
 	compare_findings(diff, indexes, BEFORE);
 	compare_findings(diff, indexes, AFTER);
+	doubt_unexercised_fixes(diff);
 	compare_edges(diff);
 	add_caveats(diff);
 	g_hash_table_unref(indexes[BEFORE]);

@@ -39,7 +39,8 @@ static void print_gone_finding(struct page *page, const struct finding_change *c
 	text_print_finding_title(page, change->finding, change->certain ? "FIXED" : "NOT SEEN",
 				 change->certain ? INK_GOOD : INK_STRONG);
 	if (!change->certain)
-		page_line(page, 2, "It may remain: the second trace probed too little to tell.");
+		page_line(page, 2,
+			  "It may remain: the second trace saw too little of its locks to tell.");
 }
 
 static void print_kept_finding(struct page *page, const struct finding_change *change)

@@ -29,7 +29,7 @@ static void run_init(struct run *run, double seconds, double probed, double wait
 	*run = (struct run){
 		.holder = { .holder_site = HOLDER_UNKNOWN, .wait_ns = wait_ns },
 		.a = { .name = "a", .base_name = "a", .waits.total_ns = wait_ns, .holders = &run->holder, .holder_count = 1 },
-		.b = { .name = "b", .base_name = "b" },
+		.b = { .name = "b", .base_name = "b", .acquisitions = probed > 0 },
 		.locks = { &run->a, &run->b },
 		.cycle = { FINDING_ORDER_CYCLE, SEVERITY_ERROR, .count = sightings, .locks = run->locks, .lock_count = 2 },
 		.findings = { &run->cycle },
@@ -111,6 +111,17 @@ static void absence_counts_only_with_enough_probing(void **state G_GNUC_UNUSED)
 	check_findings(&rare, &whole, "f");
 }
 
+static void an_idle_trace_fixes_nothing(void **state G_GNUC_UNUSED)
+{
+	struct run busy, idle;
+
+	run_init(&busy, 10, 1, 0, 1000);
+	run_init(&idle, 10, 1, 0, 0);
+	check_findings(&busy, &idle, "F");
+	idle.b.acquisitions = 0;
+	check_findings(&busy, &idle, "f");
+}
+
 /* Compares a rare finding with a short launch, whose one process @exits before the trace ends. */
 static void check_after_launch(bool exits, const char *expected)
 {
@@ -167,6 +178,7 @@ int main(void)
 		cmocka_unit_test(waiting_is_compared_per_measured_second),
 		cmocka_unit_test(tiny_waiting_is_no_change),
 		cmocka_unit_test(absence_counts_only_with_enough_probing),
+		cmocka_unit_test(an_idle_trace_fixes_nothing),
 		cmocka_unit_test(a_launch_that_was_cut_short_fixes_nothing),
 		cmocka_unit_test(a_cycle_is_followed_as_its_verdict_changes),
 	};
