@@ -240,10 +240,10 @@ def test_sudo_user_owns_the_recording_and_runs_the_command(tmp_path):
 
 def test_command_inherits_no_ignored_signal_or_descriptor(tmp_path):
     script = "grep -E 'Sig(Ign|Blk)' /proc/self/status; ls /proc/self/fd"
+    untraced = subprocess.check_output(["sh", "-c", script], text=True)
     # A script's background job ignores SIGINT, but a traced one must answer to it.
-    untraced = subprocess.check_output(["env", "--default-signal=INT", "sh", "-c", script],
-                                       text=True)
-    traced = lockbpf("-f", "mono", "-o", tmp_path / "out", "--", "sh", "-c", script).stderr
+    traced = lockbpf("-f", "mono", "-o", tmp_path / "out", "--", "sh", "-c", script,
+                     preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN)).stderr
     # The high signals are left out: two of them are glibc's own, and threads change them.
     assert re.sub(r"\t\w{9}", "", traced) == re.sub(r"\t\w{9}", "", untraced)
 

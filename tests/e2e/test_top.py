@@ -1,8 +1,8 @@
 """lockbpf top, through tmux."""
 
-import os
 import re
 import subprocess
+import tempfile
 
 import pytest
 
@@ -15,7 +15,9 @@ class Tmux:
     """A tmux server of its own, with one window."""
 
     def __init__(self):
-        self.prefix = ["tmux", "-L", f"lockbpf-test-{os.getpid()}", "-f", "/dev/null", "-u"]
+        # A server outlives kill-server by a moment, and would take the next one's first client.
+        socket = tempfile.mkdtemp(dir=harness.BUILT) + "/tmux"
+        self.prefix = ["tmux", "-S", socket, "-f", "/dev/null", "-u"]
 
     def __call__(self, *arguments):
         return subprocess.check_output([*self.prefix, *map(str, arguments)], text=True)
