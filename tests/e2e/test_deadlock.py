@@ -2,13 +2,13 @@
 
 import json
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 import harness
 from harness import functions
+from terminal import eventually
 from verdicts import evidence, program, verdicts
 
 CYCLE = "error deadlock cycle"
@@ -60,22 +60,20 @@ def launched():
     return finish({name: start_tracer("--", program("deadlock.c"), name) for name in LAUNCHED})
 
 
-def asleep_on_locks(pid):
+def sleeps_on(task):
     """Lock waits use private futex operations; barriers do too, but joins do not."""
-    calls = [path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/syscall")]
-    return sum(call[0] == "202" and bool(int(call[2], 16) & 0x80) for call in calls)
+    try:
+        call = (task / "syscall").read_text().split()
+    except OSError:  # it has ended
+        return None
+    return call[0] == "202" and ("lock" if int(call[2], 16) & 0x80 else "join")
 
 
 def await_hang(pid, count):
-    deadline = time.monotonic() + 30
-    steady = 0
-    while steady < 3:
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-        try:
-            steady = steady + 1 if asleep_on_locks(pid) == count else 0
-        except OSError:
-            steady = 0
+    """Once the main thread joins, the barrier at the start has let everybody go."""
+    tasks = Path(f"/proc/{pid}/task")
+    eventually(lambda: sleeps_on(tasks / str(pid)) == "join" and
+               [sleeps_on(task) for task in tasks.iterdir()].count("lock") == count)
 
 
 @pytest.fixture(scope="module")

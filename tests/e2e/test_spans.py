@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from growing import so_far, trace_until
 from harness import LOCKBPF, build, lockbpf, report
 from terminal import eventually
 
@@ -49,11 +50,11 @@ def timeline(recording):
 def test_calls_and_lock_wait_match_the_programs_own_account(config):
     recording, stderr = record(config("handle_request"), "requests")
     account = next(line for line in stderr.splitlines() if line[:1].isdigit())
-    calls, wait_ns, total_ns = map(int, account.split())
+    calls, asleep_ns, locking_ns, inside_ns, outside_ns = map(int, account.split())
     span, = report(recording)["spans"]
     assert span["calls"] == calls
-    assert span["total_ns"] == pytest.approx(total_ns, rel=0.1)
-    assert span["wait_ns"] == pytest.approx(wait_ns, rel=0.1)
+    assert inside_ns <= span["total_ns"] <= outside_ns
+    assert asleep_ns <= span["wait_ns"] <= locking_ns
     assert [wait["lock"] for wait in span["waits"]] == ["table_lock"]
 
 
@@ -96,8 +97,7 @@ def test_calls_in_flight_at_attach_and_at_the_end(config, spawn):
     target = spawn(build("spans.cc"), "in-flight")
     tracer = spawn(LOCKBPF, "-c", path, "-p", target.pid, "-d", "60", "--overhead", "100", "-o",
                    recording, ready=False)
-    eventually(lambda: "thread-stack" in lockbpf("report", "-f", "events", recording,
-                                                 status=None).stdout)
+    eventually(lambda: "thread-stack" in so_far(recording))
     print(file=target.stdin, flush=True)
     assert target.stdout.readline() == "done\n"
     tracer.send_signal(signal.SIGINT)
@@ -110,7 +110,8 @@ def test_windows_cut_calls_and_leave_them_balanced(config, spawn):
     path = config("descend")
     recording = path.with_suffix(".lockbpf")
     target = spawn(build("spans.cc"), "endless")
-    lockbpf("-c", path, "-p", target.pid, "-d", "1", "--overhead", "10", "-o", recording)
+    trace_until(spawn, recording, lambda seen: any(span["calls"] for span in seen["spans"]),
+                "-c", path, "-p", target.pid, "--overhead", 10, at_least_s=1)
     result = report(recording)
     calls, unwound, _ = table(result)["descend"]
     assert result["coverage"]["probed_fraction"] < 1

@@ -4,20 +4,23 @@
  *
  *   exports [HOLDER_NAME WAITER_NAME [busy | storm | deadlock]]
  *
- * The waiter sleeps HOT_ROUNDS times on hot_lock and once, briefly, on mild_lock. The tests rewrite
+ * The waiter sleeps once, briefly, on mild_lock and HOT_ROUNDS times on hot_lock. The tests rewrite
  * the names that end in "renamed_by_the_tests" in the binary, to bytes that no compiler would
  * allow.
  */
 #include <pthread.h>
 #include <semaphore.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "asleep.h"
+
 #define HOT_ROUNDS 6
+#define HOT_US 35000
+#define MILD_US 5000
 #define BUSY_PAIRS 50000
 #define CHAIN_LENGTH 24
 #define FUNCTION __attribute__((noinline))
@@ -34,30 +37,20 @@ static pthread_mutex_t *wanted;
 static _Atomic pid_t waiter_tid;
 static volatile int calls; /* counted after a call, so that it is no tail call */
 
-static void await_sleep_on(pthread_mutex_t *lock)
+static long now_us(void)
 {
-	char path[64], expected[64], line[256] = "";
+	struct timespec now;
 
-	snprintf(expected, sizeof(expected), "%d %p ", SYS_futex, (void *)lock);
-	while (strncmp(line, expected, strlen(expected)) != 0) {
-		usleep(200);
-		snprintf(path, sizeof(path), "/proc/self/task/%d/syscall", waiter_tid);
-
-		FILE *file = fopen(path, "r");
-
-		if (file && !fgets(line, sizeof(line), file))
-			line[0] = '\0';
-		if (file)
-			fclose(file);
-	}
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-FUNCTION void hold_at_a_place_renamed_by_the_tests(pthread_mutex_t *lock, int microseconds)
+FUNCTION void hold_at_a_place_renamed_by_the_tests(pthread_mutex_t *lock, long microseconds)
 {
 	pthread_mutex_lock(lock);
 	wanted = lock;
 	sem_post(&go);
-	await_sleep_on(lock);
+	await_sleep_on(lock, waiter_tid);
 	usleep(microseconds);
 	pthread_mutex_unlock(lock);
 	sem_wait(&done);
@@ -92,6 +85,7 @@ static void *waiter(void *name)
 {
 	prctl(PR_SET_NAME, name);
 	waiter_tid = gettid();
+	sem_post(&done);
 	for (int i = 0; i < HOT_ROUNDS + 1; i++) {
 		sem_wait(&go);
 		wait_at_a_place_renamed_by_the_tests(wanted);
@@ -116,15 +110,23 @@ static void *keep_busy(void *unused)
 int main(int argc, char **argv)
 {
 	const char *ending = argc > 3 ? argv[3] : "";
+	long began_us, planned_us = 0;
 	pthread_t thread;
 
 	prctl(PR_SET_NAME, argc > 2 ? argv[1] : "holder");
 	sem_init(&go, 0, 0);
 	sem_init(&done, 0, 0);
 	pthread_create(&thread, NULL, waiter, argc > 2 ? argv[2] : "waiter");
-	for (int i = 0; i < HOT_ROUNDS; i++)
-		hold_at_a_place_renamed_by_the_tests(&hot_lock_that_is_renamed_by_the_tests, 40000);
-	hold_at_a_place_renamed_by_the_tests(&mild_lock, 5000);
+	sem_wait(&done);
+	began_us = now_us();
+	hold_at_a_place_renamed_by_the_tests(&mild_lock, MILD_US);
+	for (int i = 0; i < HOT_ROUNDS; i++) {
+		/* Longer by what the last round took besides, so that no stall outranks these. */
+		planned_us = HOT_US + now_us() - began_us - planned_us;
+		began_us = now_us();
+		hold_at_a_place_renamed_by_the_tests(&hot_lock_that_is_renamed_by_the_tests,
+						     planned_us);
+	}
 	take_both(&left_lock, &right_lock);
 	sem_post(&go);
 	pthread_join(thread, NULL);

@@ -3,7 +3,10 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "asleep.h"
+
 static pthread_mutex_t the_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic pid_t waiter_tid;
 
 static void on_signal(int number)
 {
@@ -12,6 +15,7 @@ static void on_signal(int number)
 
 static void *waiter(void *unused)
 {
+	waiter_tid = gettid();
 	pthread_mutex_lock(&the_lock);
 	pthread_mutex_unlock(&the_lock);
 	return unused;
@@ -24,6 +28,9 @@ int main(void)
 	signal(SIGUSR1, on_signal);
 	pthread_mutex_lock(&the_lock);
 	pthread_create(&thread, NULL, waiter, NULL);
+	while (!waiter_tid)
+		usleep(100);
+	await_sleep_on(&the_lock, waiter_tid);
 	usleep(400000);
 	pthread_kill(thread, SIGUSR1);
 	usleep(100000);

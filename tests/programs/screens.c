@@ -9,13 +9,15 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "asleep.h"
+
 #define NOINLINE __attribute__((noinline))
 #define ROUNDS 20
 
 static pthread_mutex_t front_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t back_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_barrier_t both;
-static atomic_int done;
+static atomic_int done, behind_tid;
 static int attached;
 
 static pthread_t start(void *(*body)(void *), const char *name)
@@ -114,14 +116,29 @@ static NOINLINE void chain(void)
 		pthread_join(threads[i], NULL);
 }
 
+static void *queue_behind(void *unused)
+{
+	behind_tid = gettid();
+	return take_front(unused);
+}
+
 static void deadlock(void)
 {
+	/* The cycle closes last, since a tracer may end the program as soon as it has. */
+	pthread_barrier_init(&both, NULL, 3);
 	start(take_front_then_back, "forward");
+	while (!__atomic_load_n(&front_lock.__data.__lock, __ATOMIC_RELAXED))
+		usleep(100);
+	for (int i = 0; i < 3; i++) {
+		behind_tid = 0;
+		start(queue_behind, "behind");
+		while (!behind_tid)
+			usleep(100);
+		await_sleep_on(&front_lock, behind_tid);
+	}
 	start(take_back_then_front, "backward");
-	await_waiter(&front_lock);
+	pthread_barrier_wait(&both);
 	await_waiter(&back_lock);
-	for (int i = 0; i < 3; i++)
-		start(take_front, "behind");
 	if (attached)
 		until_told();
 	else

@@ -1,6 +1,5 @@
 // `spans SCENARIO`: calls that end in every way. The last line of stderr is the program's own
 // account.
-#include <atomic>
 #include <chrono>
 #include <csetjmp>
 #include <cstdio>
@@ -11,6 +10,8 @@
 #include <string>
 #include <thread>
 #include <unistd.h>
+
+#include "asleep.h"
 
 // The compiler neither inlines nor clones a function that another file might replace.
 #define WHOLE extern "C" __attribute__((weak))
@@ -26,19 +27,18 @@ static long now_ns()
 
 static std::mutex table_lock;
 static sem_t held, served;
-static std::atomic<bool> is_wanted;
-static long wait_ns, total_ns;
+// Each time is taken from within and from without, so that the true one lies between the two.
+static long asleep_ns, locking_ns, inside_ns, outside_ns;
 
 WHOLE void handle_request()
 {
 	const long start_ns = now_ns();
 
-	is_wanted = true;
 	table_lock.lock();
-	wait_ns += now_ns() - start_ns;
+	locking_ns += now_ns() - start_ns;
 	table_lock.unlock();
 	usleep(INSIDE_US);
-	total_ns += now_ns() - start_ns;
+	inside_ns += now_ns() - start_ns;
 }
 
 static void requests()
@@ -47,9 +47,10 @@ static void requests()
 		for (int i = 0; i < REQUESTS; i++) {
 			table_lock.lock();
 			sem_post(&held);
-			while (!is_wanted.exchange(false))
-				std::this_thread::yield();
+			await_sleep_on(&table_lock, getpid());
+			asleep_ns -= now_ns();
 			usleep(2 * INSIDE_US);
+			asleep_ns += now_ns();
 			table_lock.unlock();
 			sem_wait(&served);
 		}
@@ -57,11 +58,14 @@ static void requests()
 
 	for (int i = 0; i < REQUESTS; i++) {
 		sem_wait(&held);
+		outside_ns -= now_ns();
 		handle_request();
+		outside_ns += now_ns();
 		sem_post(&served);
 	}
 	hog.join();
-	fprintf(stderr, "%d %ld %ld\n", REQUESTS, wait_ns, total_ns);
+	fprintf(stderr, "%d %ld %ld %ld %ld\n", REQUESTS, asleep_ns, locking_ns, inside_ns,
+		outside_ns);
 }
 
 WHOLE void rest()
