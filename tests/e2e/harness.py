@@ -71,5 +71,10 @@ def lock_named(result, name):
     return matches[0]
 
 
+def most_blamed(result):
+    """The first row of `contention`, apart from the time that a woken waiter had no CPU."""
+    return next(row for row in result["contention"] if row["holder_site"] != "none")
+
+
 def functions(stack):
     return [frame["function"] for frame in stack or []]

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from growing import so_far, trace_until
 from harness import LOCKBPF, build, functions, lock_named, lockbpf, trace
 
 BOTH_ATTACHMENTS = pytest.mark.parametrize("how", [[], ["--perf-uprobes"]], ids=["multi", "perf"])
@@ -130,18 +131,26 @@ def test_what_a_command_prints_stays_out_of_a_machine_readable_report():
     assert lockbpf("--", "echo", "hello").stdout.startswith("hello\n")
 
 
-def test_a_quiet_target_is_probed_throughout(spawn):
+def test_a_quiet_target_is_probed_throughout(spawn, tmp_path):
     target = spawn(build("capture.c"), "serve", 5000)
-    result = trace("-p", target.pid, "-d", 1, status=0)
+    result = trace("-p", target.pid, "-d", 1, "-o", tmp_path / "trace", status=0)
     assert_whole(result)
-    assert result["coverage"]["probed_fraction"] > 0.8
     assert lock_named(result, "outer")["probed_wait_ns"] == 0
+
+    # Setting the probes takes what time it takes. The second of -d starts after that.
+    coverage = result["coverage"]
+    assert coverage["probed_fraction"] * coverage["duration_ns"] > 0.99e9
+    assert re.findall(r" probes-\w+", so_far(tmp_path / "trace")) == [" probes-on"]
+
+
+def has_nested(result):
+    return result["edges"] and acquisitions(result, "inner")
 
 
 @BOTH_ATTACHMENTS
-def test_a_busy_target_is_probed_in_windows(spawn, how):
+def test_a_busy_target_is_probed_in_windows(spawn, how, tmp_path):
     target = spawn(build("capture.c"), "serve", 0)
-    result = trace(*how, "-p", target.pid, "-d", 2, status=0)
+    result = trace_until(spawn, tmp_path / "out", has_nested, *how, "-p", target.pid, at_least_s=2)
     assert_whole(result)
     assert 0 < result["coverage"]["probed_fraction"] < 0.1
     assert acquisitions(result, "inner") > 0
@@ -149,11 +158,11 @@ def test_a_busy_target_is_probed_in_windows(spawn, how):
 
 
 @BOTH_ATTACHMENTS
-def test_nothing_is_lost_where_probes_are_slow_to_set(spawn, how):
+def test_nothing_is_lost_where_probes_are_slow_to_set(spawn, how, tmp_path):
     for _ in range(300):  # the kernel visits each process that maps libc, for each probe
         spawn("cat", ready=False)
     target = spawn(build("capture.c"), "serve", 0)
-    result = trace(*how, "-p", target.pid, "-d", 1, status=0)
+    result = trace_until(spawn, tmp_path / "out", has_nested, *how, "-p", target.pid, at_least_s=1)
     assert_whole(result)
     assert acquisitions(result, "inner") > 0
 

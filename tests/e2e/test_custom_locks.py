@@ -6,7 +6,10 @@ import subprocess
 
 import pytest
 
-from harness import BUILT, LOCKBPF, PROGRAMS, build, functions, lock_named, lockbpf, need
+from growing import so_far, trace_until
+from harness import (BUILT, LOCKBPF, PROGRAMS, build, functions, lock_named, lockbpf, most_blamed,
+                     need)
+from terminal import eventually
 from verdicts import evidence, verdicts
 
 LOCKS = str(PROGRAMS / "custom" / "locks.c")
@@ -84,7 +87,7 @@ def test_waits_and_holds_are_measured_and_blamed(config, kind):
     table = lock_named(result, "table")
     assert acquisitions(result) == {"table": 10}
     assert table["wait_ns"] > 0.7 * HELD_NS and table["hold_ns"] > 0.9 * HELD_NS
-    row = result["contention"][0]
+    row = most_blamed(result)
     assert (functions(row["waiter"])[0], functions(row["holder"])[0]) == ("victim", "hog")
     assert (result["unclassified"], verdicts(result)) == ([], [])
 
@@ -106,14 +109,17 @@ def test_crowd_gives_no_finding(config, kind):
 
 
 @pytest.mark.parametrize("kind", ["calling", "pointer", "gate"])
-def test_calls_cut_by_windows_give_no_finding_and_no_second_lock(config, spawn, kind):
+def test_calls_cut_by_windows_give_no_finding_and_no_second_lock(config, spawn, kind, tmp_path):
+    def taken(result):
+        return {name for name, count in acquisitions(result).items() if count}
+
     target = spawn(users(), "endless", "paused", env={**os.environ, "KIND": kind})
     print(file=target.stdin, flush=True)
-    done = lockbpf("-f", "json", "-c", config(), "-p", target.pid, "-d", "1", "--overhead", "10")
-    result = json.loads(done.stdout)
+    result = trace_until(spawn, tmp_path / "out", lambda seen: len(taken(seen)) > 1, "-c", config(),
+                         "-p", target.pid, "--overhead", 10, at_least_s=1)
     assert verdicts(result) == []
     assert result["locks"][0]["name"] == "table"
-    assert {name for name, count in acquisitions(result).items() if count} == {"table", "plain"}
+    assert taken(result) == {"table", "plain"}
 
 
 def test_direct_calls_on_the_wrapped_mutex_count_as_the_wrapper(config):
@@ -258,12 +264,15 @@ def test_wrapper_in_a_static_program(config, compiler):
     assert verdicts(result) == [] and acquisitions(result) == {"table": 2, "plain": 1}
 
 
-def test_missing_function_is_told_at_once_and_found_when_it_is_loaded(config, spawn):
+def test_missing_function_is_told_at_once_and_found_when_it_is_loaded(config, spawn, tmp_path):
     target = spawn(build("custom/plugin_host.c"), build("custom/locks.c", "-shared", "-fPIC"))
     tracer = spawn(LOCKBPF, "-f", "json", "-c", config([entry("spin")]), "-p", target.pid, "-d",
-                   "60", "--overhead", "100", ready=False, stderr=subprocess.PIPE)
+                   "60", "--overhead", "100", "-o", tmp_path / "out", ready=False,
+                   stderr=subprocess.PIPE)
     assert any('no function matches "spin_take"' in line for line in tracer.stderr)
     print(file=target.stdin, flush=True)
+    eventually(lambda: "name=table" in so_far(tmp_path / "out"))
+    target.stdin.close()
     result = json.loads(tracer.communicate()[0])
     assert acquisitions(result)["table"] > 0
     assert (notes(result), verdicts(result)) == ("", [])

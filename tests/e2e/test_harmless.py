@@ -11,16 +11,10 @@ from pathlib import Path
 import pytest
 
 from harness import LOCKBPF, build, lock_named, lockbpf, need, trace
+from terminal import eventually
 
 # CYCLES=1000 makes the attach and detach test a stress test.
 CYCLES = int(os.environ.get("CYCLES", 10))
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def libc_code(pid):

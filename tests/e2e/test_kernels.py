@@ -5,7 +5,7 @@ import json
 import pytest
 
 import guest
-from harness import build, functions, lock_named
+from harness import build, functions, lock_named, most_blamed
 
 SCRIPT = """
 run() {
@@ -99,7 +99,7 @@ def test_the_whole_system_is_reported_by_process(out):
     first_two = set(map(int, (out / "pids").read_text().split()))
     assert result["coverage"]["lock_calls"] == 0
     assert pids_with(result, "cache.lock") > first_two
-    assert functions(result["contention"][0]["holder"])[0] == "cache_refill"
+    assert functions(most_blamed(result)["holder"])[0] == "cache_refill"
 
 
 def test_the_whole_system_takes_turns_at_the_probes(out):

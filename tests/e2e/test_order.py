@@ -1,13 +1,12 @@
 """Lock-order cycles and misuse, with no config: each verdict, and its twin that must stay quiet."""
 
 import json
-import subprocess
-import time
 
 import pytest
 
-import harness
-from harness import lockbpf, trace
+from growing import trace_until
+from harness import LOCKBPF, lockbpf, trace
+from terminal import eventually
 from verdicts import evidence, program, verdicts
 
 ERROR = "error order-cycle"
@@ -105,42 +104,35 @@ def test_a_warning_fails_only_when_asked_to():
     lockbpf("--fail-on", "warning", "--", program("order.c"), "guarded", status=0)
 
 
-def attach(process, recording, *options):
-    tracer = subprocess.Popen([harness.LOCKBPF, "-p", str(process.pid), "-f", "json",
-                               "-o", recording, *options], stdout=subprocess.PIPE)
-    while not recording.exists():
-        assert tracer.poll() is None
-        time.sleep(0.01)
-    return tracer
-
-
 @pytest.mark.parametrize("scenario", ["inversion", "guarded", "once-unguarded", "same-order"])
 def test_threads_that_are_older_than_the_trace(scenario, spawn, tmp_path):
     process = spawn(program("order.c"), scenario, "paused")
-    tracer = attach(process, tmp_path / "recording", "-d", "0", "--overhead", "100")
+    tracer = spawn(LOCKBPF, "-p", process.pid, "-f", "json", "-o", tmp_path / "recording",
+                   "-d", 0, "--overhead", 100, ready=False)
+    eventually((tmp_path / "recording").exists)
     print(file=process.stdin, flush=True)
     assert process.stdout.readline() == "done\n"
     tracer.terminate()
     assert verdicts(json.loads(tracer.communicate(timeout=60)[0])) == SCENARIOS[scenario]
 
 
-def trace_busy(spawn, scenario, seconds):
+def trace_busy(spawn, directory, scenario, seen, **options):
     process = spawn(program("busy_order.c"), scenario, "paused")
     print(file=process.stdin, flush=True)
-    result = trace("-p", process.pid, "-d", seconds)
-    process.kill()
+    result = trace_until(spawn, directory / "recording", seen, "-p", process.pid, **options)
     assert result["coverage"]["probed_fraction"] < 0.9
     return result
 
 
-def test_windows_find_an_inversion_of_a_busy_server(spawn):
-    # On a loaded machine one of the threads may miss the few windows of a short trace.
-    assert any(verdicts(trace_busy(spawn, "inversion", seconds)) == [ERROR] for seconds in (2, 10))
+def test_windows_find_an_inversion_of_a_busy_server(spawn, tmp_path):
+    result = trace_busy(spawn, tmp_path, "inversion", lambda seen: ERROR in verdicts(seen),
+                        at_least_s=1, status=3)
+    assert verdicts(result) == [ERROR]
 
 
 @pytest.mark.parametrize("scenario", ["short-guard", "long-guard"])
-def test_windows_do_not_overlook_a_guard(scenario, spawn):
-    result = trace_busy(spawn, scenario, 2)
+def test_windows_do_not_overlook_a_guard(scenario, spawn, tmp_path):
+    result = trace_busy(spawn, tmp_path, scenario, lambda seen: seen["edges"], at_least_s=2)
     assert verdicts(result) in ([], [GUARDED], ["warning order-cycle unseen-guard"])
     assert {edge["from"] for edge in result["edges"]} <= {"guard", "a", "b"}
     assert result["coverage"]["lock_calls"] > 0

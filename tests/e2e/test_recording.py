@@ -4,12 +4,13 @@ import gzip
 import random
 import re
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
+from growing import so_far
 from harness import LOCKBPF, ROOT, build, functions, lock_named, lockbpf, report
+from terminal import eventually
 
 FIXTURE = ROOT / "tests" / "fixtures" / "version-1.lockbpf"
 HEADER_SIZE = 16
@@ -54,13 +55,6 @@ def acquisitions(result):
     return sum(lock["acquisitions"] for lock in result["locks"] if lock["name"] == "counter_lock")
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 class Session:
     """A server that locks on request, and a lockbpf that is recording it."""
 
@@ -70,10 +64,10 @@ class Session:
                             "-o", path, ready=False, stderr=subprocess.PIPE)
         self.path = Path(f"/proc/{self.tracer.pid}/root{path}")
         self.rounds = 0
-        wait_until(lambda: self.recorded("probes-on"))
+        eventually(lambda: self.recorded("probes-on"))
 
     def recorded(self, word):
-        return lockbpf("report", "-f", "events", self.path, status=None).stdout.count(word)
+        return so_far(self.path).count(word)
 
     def lock_1000_times(self):
         print(file=self.server.stdin, flush=True)
@@ -83,7 +77,7 @@ class Session:
     def record_round(self):
         """The file must come to hold the round by itself, while lockbpf runs on."""
         self.lock_1000_times()
-        wait_until(lambda: self.recorded("counter_lock") >= 2000 * self.rounds)
+        eventually(lambda: self.recorded("counter_lock") >= 2000 * self.rounds)
 
 
 def test_kill_9_leaves_what_was_traced(spawn, tmp_path):

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness import LOCKBPF, ROOT, build, functions, need
+from harness import LOCKBPF, ROOT, build, functions, most_blamed, need
 
 BUILD = Path(LOCKBPF).parent
 
@@ -25,7 +25,7 @@ def assert_does_the_main_job(program, directory):
     result = json.loads(done.stdout)
     assert done.returncode == 3
     assert result["locks"][0]["name"] == "cache.lock"
-    assert functions(result["contention"][0]["holder"])[0] == "cache_refill"
+    assert functions(most_blamed(result)["holder"])[0] == "cache_refill"
     page = subprocess.run([program, "report", "-f", "html", "shop.lockbpf"], cwd=directory,
                           capture_output=True, check=False).stdout
     assert b"<script" in page and b"cache_refill" in page

@@ -3,15 +3,17 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
-import time
+import tempfile
 from pathlib import Path
 
 import pytest
 
-from harness import LOCKBPF, build, functions, lock_named, lockbpf, need, skip
+from growing import so_far
+from harness import BUILT, LOCKBPF, build, functions, lock_named, lockbpf, most_blamed, need, skip
 from terminal import eventually
 
 ROUNDS = 10
@@ -21,8 +23,11 @@ CAPABILITIES = "bpf,perfmon,sys_ptrace,dac_read_search,checkpoint_restore,ipc_lo
 class Tracer:
     """A lockbpf that is tracing by the time that it has been made."""
 
-    def __init__(self, spawn, *arguments, prefix=(), program=LOCKBPF):
-        self.process = spawn(*prefix, program, "-v", "-f", "json", "-d", 0, *arguments, ready=False,
+    def __init__(self, spawn, *arguments, prefix=(), records=False):
+        if records:
+            self.recording = Path(tempfile.mkdtemp(dir=BUILT)) / "recording"
+            arguments += ("-o", self.recording)
+        self.process = spawn(*prefix, LOCKBPF, "-v", "-f", "json", "-d", 0, *arguments, ready=False,
                              stderr=subprocess.PIPE)
         assert "tracing" in (line := self.process.stderr.readline()), line
 
@@ -40,25 +45,14 @@ def cue(target):
     target.stdin.flush()
 
 
-def cue_again_once_probed(target, pid=None):
-    """New code is probed a moment after it appears, which shows as a change to a private page."""
+def cue_once_probed(tracer, target, pid=None):
+    """New code is probed a moment after it appears. It has a pulse, for the trace to show when."""
     assert target.stdout.readline() == "ready\n"
-    deadline = time.monotonic() + 30
-    while not is_probed(pid() if pid else target.pid):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    time.sleep(0.3)
+    pulse = rf" {pid() if pid else target.pid}/\d+ acquire .* name=pulse"
     cue(target)
-
-
-def is_probed(pid):
-    code = False
-    for line in Path(f"/proc/{pid}/smaps").read_text().splitlines():
-        if " r-xp " in line or " r--p " in line or " rw-p " in line:
-            code = " r-xp " in line
-        elif code and line.startswith("Anonymous:") and int(line.split()[1]):
-            return True
-    return False
+    assert target.stdout.readline() == "ready\n"
+    eventually(lambda: re.search(pulse, so_far(tracer.recording)))
+    cue(target)
 
 
 def has_perf_links(pid):
@@ -78,7 +72,7 @@ def play(spawn, target, pid=None, **options):
 
 def assert_blamed(result, name="the_lock", probed=True):
     lock = result["locks"][0]
-    row = result["contention"][0]
+    row = most_blamed(result)
     assert lock["name"] == name if name else lock["name"]
     assert lock["kind"] == "mutex"
     assert lock["acquisitions"] == (2 * ROUNDS if probed else 0)
@@ -167,17 +161,17 @@ def test_capabilities_instead_of_root(spawn):
                                              ("thread-exec", ())])
 def test_exec_after_attach(spawn, scenario, flags):
     target = spawn(build("targets.c"), scenario, build("targets.c", *flags))
-    tracer = Tracer(spawn, "-p", target.pid)
+    tracer = Tracer(spawn, "-p", target.pid, records=True)
     cue(target)
-    cue_again_once_probed(target)
+    cue_once_probed(tracer, target)
     assert_blamed(tracer.result())
 
 
 def test_fork_after_attach(spawn):
     target = spawn(build("targets.c"), "fork")
-    tracer = Tracer(spawn, "-p", target.pid)
+    tracer = Tracer(spawn, "-p", target.pid, records=True)
     cue(target)
-    cue_again_once_probed(target, lambda: child_of(target.pid))
+    cue_once_probed(tracer, target, lambda: child_of(target.pid))
     result = tracer.result()
     assert_blamed(result)
     assert result["locks"][0]["pid"] != target.pid
@@ -185,17 +179,17 @@ def test_fork_after_attach(spawn):
 
 def test_a_leader_that_exits_after_attach(spawn):
     target = spawn(build("targets.c"), "leader-exits")
-    tracer = Tracer(spawn, "-p", target.pid)
+    tracer = Tracer(spawn, "-p", target.pid, records=True)
     cue(target)
     eventually(lambda: has_perf_links(tracer.process.pid))  # so the leader's probes are off
-    cue_again_once_probed(target, lambda: max(map(int, os.listdir(f"/proc/{target.pid}/task"))))
+    cue_once_probed(tracer, target)
     assert_blamed(tracer.result())
 
 
 def test_a_leader_that_exited_before_attach(spawn):
     target = spawn(build("targets.c"), "leader-exited")
-    while Path(f"/proc/{target.pid}/stat").read_text().split()[2] != "Z":
-        time.sleep(0.01)
+    eventually(lambda: Path(f"/proc/{target.pid}/stat").read_text().split()[2] == "Z")
+    cue(target)  # past its pulse: the first probes are set by the time that lockbpf is tracing
     assert_blamed(play(spawn, target))
 
 
@@ -212,7 +206,7 @@ def test_a_mutex_shared_between_two_processes(spawn, tmp_path):
     memory.write_bytes(bytes(4096))
     holder, waiter = (spawn(build("targets.c"), role, memory)
                       for role in ("shared-holder", "shared-waiter"))
-    tracer = Tracer(spawn, "-p", f"{holder.pid},{waiter.pid}")
+    tracer = Tracer(spawn, "-p", f"{holder.pid},{waiter.pid}", "--overhead", 100)
     cue(waiter)
     cue(holder)
     result = tracer.result()
@@ -246,14 +240,14 @@ def cgroup():
 def test_a_cgroup_with_processes_that_come_and_go(cgroup, spawn):
     def start(directory):
         return spawn("sh", "-c", f"echo $$ > {directory}/cgroup.procs; echo ready; "
-                     f"exec {build('targets.c')} contend")
+                     f"exec {build('targets.c')} pulse")
 
     early, outside = start(cgroup), spawn(build("targets.c"), "contend")
-    tracer = Tracer(spawn, "--cgroup", cgroup)
+    tracer = Tracer(spawn, "--cgroup", cgroup, records=True)
     late = start(cgroup / "below")
     cue(outside)
     for target in (early, late):
-        cue_again_once_probed(target)
+        cue_once_probed(tracer, target)
         target.wait()
     tracer.process.send_signal(signal.SIGINT)
     locks = [lock for lock in tracer.result()["locks"] if lock["name"] == "the_lock"]

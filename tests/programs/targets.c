@@ -6,6 +6,7 @@
  */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdio.h>
@@ -18,6 +19,7 @@
 #define NOINLINE __attribute__((noinline))
 #define ROUNDS 10
 #define HOLD_US 10000
+#define PULSE_MS 10
 
 static volatile int work;
 
@@ -41,7 +43,7 @@ struct stage {
 	sem_t held, done;
 };
 
-static pthread_mutex_t the_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t the_lock = PTHREAD_MUTEX_INITIALIZER, pulse = PTHREAD_MUTEX_INITIALIZER;
 static char *argument;
 
 static NOINLINE void slow_holder(struct stage *stage)
@@ -80,26 +82,46 @@ static void contend(void)
 	pthread_join(thread, NULL);
 }
 
+static void say_ready(void)
+{
+	if (write(STDOUT_FILENO, "ready\n", 6) != 6)
+		exit(1);
+}
+
 static void await_line(void)
 {
 	char byte;
 
-	if (write(STDOUT_FILENO, "ready\n", 6) != 6 || read(STDIN_FILENO, &byte, 1) != 1)
+	say_ready();
+	if (read(STDIN_FILENO, &byte, 1) != 1)
 		exit(1);
+}
+
+/* From one line to the next it takes `pulse`, so that a trace can show that it is probed. */
+static void pulse_then_contend(void)
+{
+	struct pollfd input = { .fd = STDIN_FILENO, .events = POLLIN };
+
+	await_line();
+	say_ready();
+	while (poll(&input, 1, PULSE_MS) <= 0) {
+		pthread_mutex_lock(&pulse);
+		pthread_mutex_unlock(&pulse);
+	}
+	contend();
 }
 
 static void forked(void)
 {
 	if (!fork()) {
-		await_line();
-		contend();
+		pulse_then_contend();
 	}
 	wait(NULL);
 }
 
 static void *replace_self(void *unused)
 {
-	execl(argument, argument, "contend", NULL);
+	execl(argument, argument, "pulse", NULL);
 	return unused;
 }
 
@@ -118,8 +140,7 @@ static void replaced_by_thread(void)
 
 static void *contend_and_exit(void *unused)
 {
-	await_line();
-	contend();
+	pulse_then_contend();
 	exit(0);
 	return unused;
 }
@@ -226,6 +247,7 @@ int main(int argc, char **argv)
 		int awaits_line_first;
 	} scenarios[] = {
 		{ "contend", contend, 1 },
+		{ "pulse", pulse_then_contend, 0 },
 		{ "fork", forked, 1 },
 		{ "exec", replaced, 1 },
 		{ "thread-exec", replaced_by_thread, 1 },

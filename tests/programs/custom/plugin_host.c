@@ -1,5 +1,6 @@
-/* Loads the library argv[1] once it reads a line, and then uses its spin lock for a second. */
+/* Loads the library argv[1] once it reads a line, and uses its spin lock until input ends. */
 #include <dlfcn.h>
+#include <poll.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -18,10 +19,9 @@ int main(int argc, char **argv)
 	library = dlopen(argv[argc - 1], RTLD_NOW);
 	take = dlsym(library, "spin_take");
 	drop = dlsym(library, "spin_drop");
-	for (int i = 0; i < 1000; i++) {
+	while (!poll(&(struct pollfd){ .fd = STDIN_FILENO, .events = POLLIN }, 1, 1)) {
 		take(&table);
 		drop(&table);
-		usleep(1000);
 	}
 	return 0;
 }
