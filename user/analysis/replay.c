@@ -2,6 +2,7 @@
 #include "analysis/replay.h"
 
 #include "analysis/activity.h"
+#include "analysis/call_wait.h"
 #include "analysis/contention.h"
 #include "analysis/coverage.h"
 #include "analysis/findings.h"
@@ -84,6 +85,8 @@ void replay_probes_on(struct replay *replay, struct process *process, bool from_
 			lose_calls(replay, thread);
 		else if (!thread->forked) /* which knows as much as its creator did */
 			thread->complete = true;
+		if (call_wait_state(thread) != WAIT_OVER)
+			spans_waits_at(replay->spans, thread, thread->waits->wait.stack);
 	}
 }
 
@@ -135,6 +138,7 @@ static void sleeps(struct replay *replay, struct thread *thread, const struct ev
 	else
 		findings_blocked(replay->findings, thread,
 				 contention_blocked(replay->contention, thread, event), event);
+	spans_waits_at(replay->spans, thread, event->stack);
 }
 
 /* Events that a thread's own doings cause, from the probes or the scheduler. */

@@ -271,7 +271,8 @@ static bool is_span(struct spans *spans, const struct thread *thread, const stru
 	return find_function(spans, thread, frame->function);
 }
 
-static void open_in_flight(struct spans *spans, struct thread *thread, const struct stack *stack)
+static void open_in_flight(struct spans *spans, struct thread *thread, const struct stack *stack,
+			   uint64_t start_ns)
 {
 	if (top_call(thread))
 		return; /* the probes were quicker, and an exit will tell of the rest */
@@ -280,20 +281,37 @@ static void open_in_flight(struct spans *spans, struct thread *thread, const str
 			open_call(spans, thread, stack->frames[i]->function,
 				  (struct call){
 					  .frame = FRAME_UNKNOWN,
-					  .start_ns = spans->replay->now_ns,
+					  .start_ns = start_ns,
 					  .in_flight = true,
 				  });
 	}
 }
 
+static void follow_thread(struct thread *thread)
+{
+	if (thread->spans)
+		return;
+	thread->spans = g_new0(struct thread_spans, 1);
+	thread->spans->calls = g_array_new(false, false, sizeof(struct call));
+}
+
+void spans_waits_at(struct spans *spans, struct thread *thread, const struct stack *stack)
+{
+	const struct config *config = spans->replay->options->config;
+
+	if (!thread->process->probed || thread->process->from_start ||
+	    !((config && config->span_count) || g_hash_table_size(spans->functions)))
+		return;
+	follow_thread(thread);
+	if (thread->spans->last_event_ns <= thread->seen_since_ns)
+		open_in_flight(spans, thread, stack, thread->seen_since_ns);
+}
+
 void spans_event(struct spans *spans, struct thread *thread, const struct event *event)
 {
-	if (!thread->spans) {
-		thread->spans = g_new0(struct thread_spans, 1);
-		thread->spans->calls = g_array_new(false, false, sizeof(struct call));
-	}
+	follow_thread(thread);
 	if (event->type == EVENT_THREAD_STACK)
-		open_in_flight(spans, thread, event->stack);
+		open_in_flight(spans, thread, event->stack, spans->replay->now_ns);
 	else if (!event->name)
 		close_from(spans, thread, event->value, UNWOUND);
 	else if (event->type == EVENT_SPAN_ENTER)

@@ -10,6 +10,8 @@ void spans_free(struct spans *spans);
 void spans_event(struct spans *spans, struct thread *thread, const struct event *event);
 /* @thread is at @stack, which may show that calls have been left without returning. */
 void spans_check_stack(struct spans *spans, struct thread *thread, const struct stack *stack);
+/* @thread waits for a lock at @stack, which may show calls that began before the probes were on. */
+void spans_waits_at(struct spans *spans, struct thread *thread, const struct stack *stack);
 void spans_add_wait(struct spans *spans, const struct thread *thread, const struct class_state *cls,
 		    uint64_t start_ns, uint64_t end_ns, uint64_t weight);
 

@@ -264,6 +264,9 @@ static char *span_waits_text(const struct page *page, const struct span *span)
 	return g_string_free(text, FALSE);
 }
 
+/* Setting the probes always takes some of the time. */
+#define MOSTLY_PROBED 0.9
+
 void text_print_spans(struct page *page, const struct result *result)
 {
 	static const struct column columns[] = {
@@ -295,6 +298,11 @@ void text_print_spans(struct page *page, const struct result *result)
 	page_gap(page);
 	table_print(table, page, 0);
 	page_rest(page, 0, result->span_count - shown);
+	if (shown && result->coverage.probed_fraction < MOSTLY_PROBED)
+		page_line(
+			page, 0,
+			"These are only the calls in the %s of the time that was probed; --overhead 100 sees all.",
+			human_share(result->coverage.probed_fraction, 1).text);
 }
 
 void text_print_unclassified(struct page *page, const struct result *result)

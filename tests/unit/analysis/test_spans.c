@@ -90,6 +90,23 @@ static void waits_are_counted_once_in_each_function(void **state G_GNUC_UNUSED)
 	assert_int_equal(result->spans[1].wait_ns, 30 * NS_PER_US);
 }
 
+static void a_call_in_flight_has_its_waits_as_well_as_its_time(void **state G_GNUC_UNUSED)
+{
+	struct config config = { .spans = &(struct config_pattern){ "serve", 1 }, .span_count = 1 };
+	g_autoptr(Script) script = script_new(&(struct analysis_options){ .config = &config });
+	const struct result *result;
+
+	script_run(script, SCRIPT_LAUNCH "1: 0 probes-off; 1 wait A @serve<main; 2 thread-start;");
+	script_run(script,
+		   "10: 0 probes-on; 12: 2 wait A @serve<main; 20: 1 wait-end; 2 wait-end;");
+	script_run(script, "21: " EXIT(serve, 900) "; 30: 0 probes-off; 2 wait A @serve<main;");
+	script_run(script, "40: 2 wait-end");
+	result = script_finish(script);
+	assert_int_equal(result->spans[0].in_flight, 2);
+	assert_int_equal(result->spans[0].calls.total_ns, (11 + 20) * NS_PER_US);
+	assert_int_equal(result->spans[0].wait_ns, (10 + 8) * NS_PER_US);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -99,6 +116,7 @@ int main(void)
 		cmocka_unit_test(a_whole_stack_or_an_exit_shows_an_unwind),
 		cmocka_unit_test(calls_in_flight_get_both_ends),
 		cmocka_unit_test(waits_are_counted_once_in_each_function),
+		cmocka_unit_test(a_call_in_flight_has_its_waits_as_well_as_its_time),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
