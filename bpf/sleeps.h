@@ -263,9 +263,9 @@ __noinline __u64 sleep_python_state(__u64 control_block)
 	return python_find_state(NULL, control_block);
 }
 
-__noinline int sleep_is_python_idle(__u64 control_block, __u64 futex)
+__noinline int sleep_python_wait(__u64 control_block, __u64 futex)
 {
-	return python_idles(NULL, sleep_python_state(control_block), control_block, futex);
+	return python_state_wait(NULL, sleep_python_state(control_block), control_block, futex);
 }
 
 static __always_inline void sleep_begin(void *ctx, struct thread *thread, struct task_struct *task,
@@ -283,9 +283,9 @@ static __always_inline void sleep_begin(void *ctx, struct thread *thread, struct
 		bool announce = !controls.wait_threshold_ns;
 
 		bpf_probe_read_user(wait->words, sizeof(wait->words), (void *)wait->sleep.futex);
-		if (python_may_idle(wait))
-			wait->sleep.python_idle =
-				sleep_is_python_idle(task->thread.fsbase, wait->sleep.futex);
+		if (python_may_wait(wait))
+			wait->sleep.python_wait =
+				sleep_python_wait(task->thread.fsbase, wait->sleep.futex);
 		/* A timer or another process cannot read this stack, nor a waker that has been. */
 		if (announce || wait->flags & WAIT_TIMED ||
 		    !(wait->sleep.futex_op & FUTEX_PRIVATE) ||
@@ -351,8 +351,8 @@ static __always_inline void sleep_wake(void *ctx, struct thread *thread, struct 
 	if (!wait->sleep.stack && current->tgid == task->tgid) {
 		wait->sleep.stack = task_stack(thread, task, &wait->sleep.lock);
 		if (wait->flags & WAIT_EXISTING)
-			wait->sleep.python_idle =
-				sleep_is_python_idle(task->thread.fsbase, wait->sleep.futex);
+			wait->sleep.python_wait =
+				sleep_python_wait(task->thread.fsbase, wait->sleep.futex);
 	}
 	if (!wakes_sleep(current, futex, task, &wait->sleep))
 		return;

@@ -8,7 +8,7 @@
  * under way.
  *
  * Every step must find what it expects, down to the futex and the names. So another version or
- * another program gives "not idle", and no layout needs to be chosen beforehand.
+ * another program gives "unknown", and no layout needs to be chosen beforehand.
  *
  * The includer defines python_read(), which fetches bytes of the target's memory.
  */
@@ -75,33 +75,48 @@ static __always_inline bool python_text_is(void *memory, __u64 address, union py
 #define PYTHON_TEXT(literal) (union python_text){ literal }, sizeof(literal)
 #define PYTHON_THREADING "/threading.py"
 
-static __always_inline bool python_code_waits(void *memory, const struct python_layout *layout,
-					      __u64 code)
+static __always_inline bool python_is_threading(void *memory, const struct python_layout *layout,
+						__u64 code)
 {
 	__u64 file = python_word(memory, code + layout->file);
-	__u64 file_end = file + layout->text + python_word(memory, file + PYTHON_STRING_LENGTH) + 1;
-	__u64 name = python_word(memory, code + layout->name) + layout->text;
+	__u64 end = file + layout->text + python_word(memory, file + PYTHON_STRING_LENGTH) + 1;
 
-	return python_text_is(memory, file_end - sizeof(PYTHON_THREADING),
-			      PYTHON_TEXT(PYTHON_THREADING)) &&
-	       (python_text_is(memory, name, PYTHON_TEXT("wait")) ||
-		python_text_is(memory, name, PYTHON_TEXT("_wait_for_tstate_lock")) ||
-		python_text_is(memory, name, PYTHON_TEXT("_shutdown")));
+	return python_text_is(memory, end - sizeof(PYTHON_THREADING),
+			      PYTHON_TEXT(PYTHON_THREADING));
 }
 
 /*
- * Those functions take real locks too, as when wait() retakes its Condition's. The one that they
+ * The functions that idle take real locks too, as when wait() retakes an RLock. The one that they
  * idle on is their third or fourth local variable, which a real one never is.
  */
-static __always_inline bool python_frame_idles(void *memory, const struct python_layout *layout,
-					       __u64 frame, __u64 futex)
+static __always_inline bool python_is_local(void *memory, const struct python_layout *layout,
+					    __u64 frame, __u64 futex)
 {
 	__u64 locals[4];
 
 	return python_read(memory, frame + layout->locals, locals, sizeof(locals)) &&
 	       (python_word(memory, locals[2] + PYTHON_LOCK_SEMAPHORE) == futex ||
-		python_word(memory, locals[3] + PYTHON_LOCK_SEMAPHORE) == futex) &&
-	       python_code_waits(memory, layout, python_word(memory, frame + layout->code));
+		python_word(memory, locals[3] + PYTHON_LOCK_SEMAPHORE) == futex);
+}
+
+static __always_inline enum python_wait
+python_frame_wait(void *memory, const struct python_layout *layout, __u64 frame, __u64 futex)
+{
+	__u64 code = python_word(memory, frame + layout->code);
+	__u64 name = python_word(memory, code + layout->name) + layout->text;
+
+	if (!python_is_threading(memory, layout, code))
+		return PYTHON_WAIT_UNKNOWN;
+	/* These are a Condition's, and take the lock that it was made with. */
+	if (python_text_is(memory, name, PYTHON_TEXT("__enter__")) ||
+	    python_text_is(memory, name, PYTHON_TEXT("_acquire_restore")))
+		return PYTHON_WAIT_LOCK;
+	if ((python_text_is(memory, name, PYTHON_TEXT("wait")) ||
+	     python_text_is(memory, name, PYTHON_TEXT("_wait_for_tstate_lock")) ||
+	     python_text_is(memory, name, PYTHON_TEXT("_shutdown"))) &&
+	    python_is_local(memory, layout, frame, futex))
+		return PYTHON_WAIT_IDLE;
+	return PYTHON_WAIT_UNKNOWN;
 }
 
 static __always_inline bool python_state_fits(void *memory, const struct python_layout *layout,
@@ -129,11 +144,13 @@ static __always_inline __u64 python_find_state(void *memory, __u64 control_block
 	return 0;
 }
 
-/* Whether the thread that has @state, and sleeps on @futex, is idle. */
-static __always_inline bool python_idles(void *memory, __u64 state, __u64 control_block,
-					 __u64 futex)
+/* Why the thread that has @state sleeps on @futex. */
+static __always_inline enum python_wait python_state_wait(void *memory, __u64 state,
+							  __u64 control_block, __u64 futex)
 {
-	for (__u32 i = 0; state && i < PYTHON_LAYOUTS; i++) {
+	enum python_wait found = PYTHON_WAIT_UNKNOWN;
+
+	for (__u32 i = 0; state && !found && i < PYTHON_LAYOUTS; i++) {
 		const struct python_layout *layout = &python_layouts[i];
 		__u64 frame;
 
@@ -142,14 +159,13 @@ static __always_inline bool python_idles(void *memory, __u64 state, __u64 contro
 		frame = python_word(memory, state + layout->frame);
 		if (layout->current_frame >= 0)
 			frame = python_word(memory, frame + layout->current_frame);
-		if (python_frame_idles(memory, layout, frame, futex))
-			return true;
+		found = python_frame_wait(memory, layout, frame, futex);
 	}
-	return false;
+	return found;
 }
 
 /* Spares most other waits any reading. A lock is a sem_t from malloc, which counts its waiters. */
-static __always_inline bool python_may_idle(const struct wire_wait *wait)
+static __always_inline bool python_may_wait(const struct wire_wait *wait)
 {
 	return !wait->sleep.futex_value && wait->sleep.futex % 16 == 0 && wait->words[1];
 }

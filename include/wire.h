@@ -119,6 +119,13 @@ struct wire_calls {
 #define SLEEP_PREEMPTED (-2)
 #define SLEEP_NO_SYSCALL (-1)
 
+/* What the Python function that waits has shown: see python_waits.h. */
+enum python_wait {
+	PYTHON_WAIT_UNKNOWN,
+	PYTHON_WAIT_IDLE,
+	PYTHON_WAIT_LOCK,
+};
+
 /* One stretch off CPU: asleep from start to woke, then waiting for a CPU until end. */
 struct wire_sleep {
 	__u64 start_ns;
@@ -128,8 +135,8 @@ struct wire_sleep {
 	__u64 futex; /* its address, if this is a futex wait */
 	__u64 lock;  /* as the walk of its stack found it */
 	__u32 futex_value;
-	__u16 futex_op : 15;
-	__u16 python_idle : 1; /* see python_waits.h */
+	__u16 futex_op : 14;
+	__u16 python_wait : 2;
 	__s16 syscall;
 };
 

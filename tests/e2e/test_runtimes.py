@@ -6,6 +6,7 @@ Each program in tests/programs/runtimes has one contended lock and an idle pool:
 import collections
 import functools
 import json
+import re
 import shutil
 import subprocess
 import tempfile
@@ -75,9 +76,24 @@ def share(rows, side, function, frames=2):
                if any(function in (name or "") for name in functions(row[side])[:frames])) / total
 
 
+def held_rows(result):
+    """The first lock's, without the time that its waiters took to get a CPU."""
+    return [row for row in rows_of(result, result["locks"][0]) if row["holder_site"] != "none"]
+
+
+def threads_waiting(result, locks):
+    """On average. An idle thread that is taken for a waiter adds nearly 1."""
+    return sum(lock["wait_ns"] for lock in locks) / result["coverage"]["duration_ns"]
+
+
+def assert_none_idles_unclassified(result):
+    """A runtime has inner locks too, which are waited for whenever a holder is preempted."""
+    assert threads_waiting(result, result["unclassified"]) < 0.5, result["unclassified"]
+
+
 def assert_pool_is_nowhere(result):
     """The pool sleeps all the time. Retaking its mutex is contention, but takes moments."""
-    assert result["unclassified"] == []
+    assert_none_idles_unclassified(result)
     for lock in result["locks"][1:]:
         assert lock["wait_ns"] < result["locks"][0]["wait_ns"] / 2, lock
 
@@ -88,8 +104,7 @@ def assert_first(result, kind, name=None, waiter="wait_often", holder="hold_slow
     assert (first["kind"], first["instances"]) == (kind, 1)
     assert name in (None, first["name"])
     assert share(rows, "waiter", waiter, frames) > 0.5
-    held = [row for row in rows if row["holder_site"] != "none"]
-    assert share(held, "holder", holder, frames) > 0.6
+    assert share(held_rows(result), "holder", holder, frames) > 0.6
     assert [finding for finding in result["findings"] if finding["severity"] != "note"] == []
     assert_pool_is_nowhere(result)
 
@@ -167,8 +182,7 @@ def test_rust(spawn, rustc, mode, debug_info):
     program = compiled(rustc, "-O", f"-Cdebuginfo={debug_info}", SOURCES / "rust.rs") / "rust"
     result = attach(spawn(program, mode), "--overhead", 0, duration="1s")
     assert_first(result, f"rust-{mode}", frames=1)
-    held = [row for row in rows_of(result, result["locks"][0]) if row["holder_site"] != "none"]
-    assert share(held, "holder", "hold_slowly", frames=1) >= 0.85
+    assert share(held_rows(result), "holder", "hold_slowly", frames=1) >= 0.85
     assert "order" in notes(result) and f"rust-{mode}" in notes(result)
 
 
@@ -183,30 +197,31 @@ def test_the_gil_is_one_lock(spawn, overhead):
     assert python_classes(result)[0] == ("GIL", "python-gil")
     assert result["locks"][0]["instances"] == 1
     assert not [lock for lock in result["locks"] if "_PyRuntime" in lock["name"]]
-    rows = rows_of(result, result["locks"][0])
-    assert share(rows, "holder", "_PyEval_EvalFrameDefault", frames=8) > 0.4
+    assert share(held_rows(result), "holder", "_PyEval_EvalFrameDefault", frames=8) > 0.4
 
 
 @pytest.mark.parametrize("mode", ["lock", "rlock", "acquire"])
 def test_python_lock_is_told_from_queues_events_and_joins(spawn, mode):
     result = attach_stripped(spawn, PYTHON, SOURCES / "python.py", mode, options=["-d", "1s"])
-    [lock] = [lock for lock in result["locks"] if lock["kind"] == "python-lock"]
-    assert (lock["name"], lock["instances"]) == ("threading.Lock", 1)
-    # A bare acquire() is known for a lock's only once threads have been seen taking turns.
-    assert sum(futex["instances"] for futex in result["unclassified"]) <= (mode == "acquire")
+    # On a busy machine the ten threads wait longer for the GIL.
+    first = next(lock for lock in result["locks"] if lock["kind"] != "python-gil")
+    assert (first["name"], first["kind"]) == ("threading.Lock", "python-lock")
+    assert 0.2 < threads_waiting(result, [first]) < 1.3
+    assert_none_idles_unclassified(result)
 
 
 @pytest.mark.parametrize("overhead", [5, 0])
-@pytest.mark.parametrize("attached", [True, False], ids=["attached", "launched"])
-def test_python_threads_that_hang_on_locks_are_not_taken_for_idle(spawn, attached, overhead):
-    command = PYTHON, SOURCES / "python_hang.py"
-    if attached:
-        result = attach(spawn(*command), "--overhead", overhead)
-    else:
-        result = trace("--overhead", overhead, "--", *command, "exit")
-    stuck = [lock for lock in result["locks"] + result["unclassified"]
-             if lock["kind"] in ("python-lock", "futex")]
-    assert sum(lock["instances"] for lock in stuck) == 5, stuck
+def test_python_threads_that_hang_on_locks_are_not_taken_for_idle(spawn, overhead):
+    result = attach(spawn(PYTHON, SOURCES / "python_hang.py"), "--overhead", overhead)
+    assert python_classes(result) == [("threading.Lock", "python-lock")]
+    assert result["locks"][0]["instances"] == 3
+    assert sum(futex["instances"] for futex in result["unclassified"]) == 2
+
+
+def test_nor_are_they_when_their_waits_are_seen_to_begin():
+    events = harness.lockbpf("-f", "events", "--", PYTHON, SOURCES / "python_hang.py", "exit")
+    cut_by_the_exit = re.findall(r" wait-end (python-lock|futex) \S+ \+interrupted", events.stdout)
+    assert collections.Counter(cut_by_the_exit) == {"python-lock": 3, "futex": 2}
 
 
 def java(*flags):
@@ -244,7 +259,7 @@ def test_java_monitor_shows_the_method_that_waits(spawn_jit):
         # The holder runs too seldom to be compiled.
         assert_first(result, "java-monitor", waiter="Monitors.waitOften", holder="Interpreter",
                      frames=1)
-        row = rows_of(result, result["locks"][0])[0]
+        row = held_rows(result)[0]
         assert (row["waiter"][0]["type"], row["holder"][0]["type"]) == ("jit", "interpreted")
         assert "JavaCalls::call_helper" in functions(row["waiter"])
         assert "had no names" not in notes(result)
@@ -293,8 +308,8 @@ def test_node_is_idle_and_its_frames_have_names(spawn_jit, tmp_path):
                      f"--logfile={tmp_path}/log", "--no-logfile-per-isolate", SOURCES / "node.js")
     recording = tmp_path / "node.lockbpf"
     result = attach(node, "--overhead", 100, "-o", recording)
-    assert result["unclassified"] == []
-    assert sum(lock["wait_ns"] for lock in result["locks"]) < result["coverage"]["duration_ns"]
+    assert_none_idles_unclassified(result)
+    assert threads_waiting(result, result["locks"]) < 1
     events = harness.lockbpf("report", "-f", "events", recording, status=(0, 3)).stdout
     assert any("idleOnAtomic  node.js:" in line for line in events.splitlines())
 
@@ -304,8 +319,7 @@ def test_go_is_idle_and_the_report_says_what_it_cannot_see(spawn, link_flags):
     directory = compiled("go", "build", f"-ldflags={link_flags}", SOURCES / "goroutines.go")
     result = attach(spawn(directory / "goroutines"))
     assert result["locks"] == []
-    # The runtime's own locks are no idle waits, but are held for moments.
-    assert sum(futex["wait_ns"] for futex in result["unclassified"]) < 100_000_000
+    assert_none_idles_unclassified(result)
     assert "park goroutines" in notes(result)
 
 

@@ -229,6 +229,9 @@ struct wait_class classify_wait(const struct evidence *evidence, uint32_t traits
 {
 	struct wait_class class = library_class(evidence, &traits);
 
+	class.cut_short = evidence->stack->end == STACK_BROKEN &&
+			  class.depth == evidence->stack->depth &&
+			  (class.kind == LOCK_LIBC || class.kind == LOCK_FUTEX);
 	return runtime_class(evidence, traits | (evidence->go ? IN_GO : 0), class);
 }
 

@@ -64,6 +64,7 @@ struct wait_class {
 	bool plumbing;	  /* a call on a mutex that only serves to park a thread */
 	bool polls;	  /* its sleeps time out, but the call that takes the lock does not */
 	bool unproven;	  /* it is of that kind only if it is seen to be used as a lock */
+	bool cut_short;	  /* the stack broke off before it could tell anything */
 	const char *name; /* of the lock's class, where the runtime has one; else NULL */
 	const char *note; /* what a report on such a process must say; or NULL */
 	const struct runtime *runtime; /* NULL for the C library alone */

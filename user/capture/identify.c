@@ -56,12 +56,14 @@ static const char *jit_note(const struct stack *whole, const struct stack *from_
  * keeps the address for that thread.
  */
 static void weigh_proof(struct known_address *futex, const struct traced_thread *thread,
-			const struct walked_wait *wait, uint64_t now_ns)
+			const struct walked_wait *wait, const struct wire_sleep *sleep,
+			uint64_t now_ns)
 {
 	bool is_turn = wait->glibc && thread->woken_futex == futex->address;
 
 	futex->turns = is_turn ? futex->turns + 1 : 0;
-	if (!wait->class.unproven || futex->turns >= TURNS_TO_PROVE)
+	if (!wait->class.unproven || sleep->python_wait == PYTHON_WAIT_LOCK ||
+	    futex->turns >= TURNS_TO_PROVE)
 		futex->proven_ns = now_ns;
 }
 
@@ -129,23 +131,24 @@ static void identify(struct session *session, struct traced_thread *thread,
 	uint32_t traits = classify_traits(sleep);
 	const struct walked_wait *wait;
 
-	if (sleep->python_idle) {
+	if (sleep->python_wait == PYTHON_WAIT_IDLE) {
 		*waited = (struct waited){ 0 };
 		/* What was known here was of an earlier semaphore. */
 		if (is_news)
 			*futex = (struct known_address){ 0 };
 		return;
 	}
-	if (!walked) {
+	if (futex->lock.kind == LOCK_PYTHON_GIL)
+		traits |= AT_GIL;
+	wait = walked ? stacks_wait(session, process, walked, traits) : NULL;
+	if (!wait || wait->class.cut_short) {
 		recall(futex, waited);
 		if (session->lock_code)
 			wrapped_identify(session, thread, NULL, sleep, waited);
 		return;
 	}
-	wait = stacks_wait(session, process, walked,
-			   traits | (futex->lock.kind == LOCK_PYTHON_GIL ? AT_GIL : 0));
 	if (is_news && wait->class.kind == LOCK_PYTHON_LOCK)
-		weigh_proof(futex, thread, wait, session->now_ns);
+		weigh_proof(futex, thread, wait, sleep, session->now_ns);
 
 	*waited = (struct waited){ .stack = wait->stack, .runtime = wait->class.runtime };
 	if (wait->class.unproven && !is_proven(futex, session->now_ns)) {

@@ -289,10 +289,10 @@ static void read_wait(struct process *process, struct wire_task *task)
 	memset(wait->words, 0, sizeof(wait->words));
 	process_read(process, wait->sleep.futex, wait->words, sizeof(wait->words));
 	if (wait->flags & WAIT_EXISTING && task->life.flags & TASK_NEW_WAIT &&
-	    python_may_idle(wait))
-		wait->sleep.python_idle =
-			python_idles(process, python_find_state(process, task->control_block),
-				     task->control_block, wait->sleep.futex);
+	    python_may_wait(wait))
+		wait->sleep.python_wait =
+			python_state_wait(process, python_find_state(process, task->control_block),
+					  task->control_block, wait->sleep.futex);
 }
 
 static void on_task(void *context, const struct wire_task *seen)

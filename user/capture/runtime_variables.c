@@ -1,5 +1,4 @@
-/* The names must be the same with debug info and without, so only exported symbols are relied on.
- */
+/* Names must be the same with debug info and without, so only exported symbols are relied on. */
 #include "capture/runtime_variables.h"
 
 #include <stdio.h>

@@ -32,8 +32,7 @@ extern const globs library_functions;
  */
 struct runtime {
 	globs functions, modules;
-	globs stripped; /* modules in which an unnamed frame that makes the system call counts too
-			 */
+	globs stripped; /* modules in which an unnamed frame that makes the system call counts */
 	const struct wait_rule *rules; /* the first that matches decides */
 	size_t rule_count;
 };

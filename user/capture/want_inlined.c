@@ -86,8 +86,7 @@ static void note_use(void *context, const char *function, const char *host, bool
 		if (!names(want, function) || (want->entry && is_named(wanted, host, true)))
 			continue;
 		host = catalog_string(wanted->session->catalog, host);
-		/* A function's copy of itself may be only a part that was split off and put back.
-		 */
+		/* A function's copy of itself may be a part that was split off and put back. */
 		if (inlined && !want->host &&
 		    (strcmp(function, host) != 0 || is_recursive(inlining->matches, host)))
 			want->host = host;

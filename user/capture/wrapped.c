@@ -16,12 +16,10 @@
 struct inner_hold {
 	uint64_t id, address, frame;
 	bool is_custom;
-	struct lock_ref
-		whole; /* the custom lock that is held by holding this; else kind LOCK_NONE */
+	struct lock_ref whole; /* the custom lock that holding this holds; or kind LOCK_NONE */
 };
 
-/* The entries of the config's functions that a stack is inside of, the outermost of each; or NULL.
- */
+/* The entries of the config's functions that a stack is in, the outermost of each; or NULL. */
 struct lock_code {
 	const struct config_function *acquires; /* perhaps inlined */
 	const struct config_function *runs;	/* any of its lock functions, not inlined */
@@ -148,12 +146,14 @@ static struct inner_hold *hold_at(GArray *holds, guint index)
 static int find_hold(const struct hit *hit, const struct lock_ref *lock)
 {
 	GArray *holds = hit->thread->calls.inner_holds;
-	int index = holds ? holds->len : 0;
 
-	while (index-- && (hold_at(holds, index)->id != lock->id ||
-			   hold_at(holds, index)->is_custom != !!hit->function->custom))
-		;
-	return index;
+	for (int index = holds ? holds->len : 0; index--;) {
+		const struct inner_hold *hold = hold_at(holds, index);
+
+		if (hold->id == lock->id && hold->is_custom == !!hit->function->custom)
+			return index;
+	}
+	return -1;
 }
 
 static void add_hold(const struct hit *hit, const struct lock_ref *lock,

@@ -24,8 +24,7 @@ bool wrapped_filter(const struct hit *hit, struct lock_ref *lock, uint32_t *flag
 /* An inner call that was left out has failed. @frame is that call's, or 0 for the latest. */
 void wrapped_failed(struct traced_thread *thread, uint64_t frame);
 
-/* If a sleep, which so far seems to be for @waited, is a wait for a custom lock: makes it say so.
- */
+/* Corrects @waited if @sleep is a wait for a custom lock. */
 void wrapped_identify(struct session *session, struct traced_thread *thread,
 		      const struct walked *walked, const struct wire_sleep *sleep,
 		      struct waited *waited);

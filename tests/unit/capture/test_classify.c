@@ -175,6 +175,17 @@ static void pythons_acquire_is_not_known_to_be_a_lock(void **state)
 	assert_true(classify(&profiled, FUTEX_WAIT_BITSET, 0).unproven);
 }
 
+static void a_stack_that_breaks_off_in_libc_tells_nothing(void **state)
+{
+	struct evidence evidence = parse(*state, MUTEX "user");
+	const struct frame *const *frames = evidence.stack->frames;
+
+	evidence.stack = catalog_stack(*state, frames, 1, STACK_BROKEN);
+	assert_true(classify(&evidence, FUTEX_WAIT, 2).cut_short);
+	evidence.stack = catalog_stack(*state, frames, 2, STACK_BROKEN);
+	assert_false(classify(&evidence, FUTEX_WAIT, 2).cut_short);
+}
+
 static void a_lock_built_on_pthreads_keeps_its_mode_and_owner(void **state)
 {
 	struct evidence evidence = parse(*state, "?" LIBC " < pthread_rwlock_rdlock" LIBC
@@ -276,6 +287,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_wait_gets_its_kind_and_starts_at_its_user),
 		cmocka_unit_test(pythons_acquire_is_not_known_to_be_a_lock),
+		cmocka_unit_test(a_stack_that_breaks_off_in_libc_tells_nothing),
 		cmocka_unit_test(a_lock_built_on_pthreads_keeps_its_mode_and_owner),
 		cmocka_unit_test(calls_are_classified_as_waits_are),
 		cmocka_unit_test(every_futex_of_a_lock_leads_to_one_address),
