@@ -8,11 +8,18 @@ import guest
 from harness import build, functions, lock_named, most_blamed
 
 SCRIPT = """
-run() {
+start() {
     name=$1; shift
     echo "running $name"
-    timeout -s KILL 60 lockbpf -f json "$@" > $name.json 2> $name.err
+    timeout -s KILL 60 lockbpf -f json "$@" > $name.json 2> $name.err & tracer=$!
+}
+finish() {
+    wait $tracer
     echo $? > $name.status
+}
+run() {
+    start "$@"
+    finish
 }
 uname -r > release
 dmesg | grep 'Dynamic Preempt' > preempt
@@ -31,8 +38,11 @@ mkdir /sys/fs/cgroup/shops
 shop 600 & outside=$!
 sh -c 'echo $$ > /sys/fs/cgroup/shops/cgroup.procs; exec shop 600' & inside=$!
 echo $outside $inside > pids
-(sleep 3; shop 1) &
-run all -a -d 4
+start all -a -d 0 -o /tmp/all
+while [ ! -e /tmp/all ] && kill -0 $tracer; do sleep 0.1; done
+shop 1
+kill $tracer
+finish
 run all-probed -a -d 4 --overhead 50
 run cgroup --cgroup /sys/fs/cgroup/shops -d 1
 dmesg | grep -E 'BUG|WARNING|Oops' > complaints
@@ -57,7 +67,9 @@ def result_of(out, name, status=0):
 
 
 def pids_with(result, name):
-    return {lock["pid"] for lock in result["locks"] if lock["name"] == name and lock["wait_ns"]}
+    """A short trace may be one window, which has all the waiting."""
+    return {lock["pid"] for lock in result["locks"]
+            if lock["name"] == name and lock["wait_ns"] + lock["probed_wait_ns"]}
 
 
 def test_counts_and_stacks_are_exact_under_preemption(out):
