@@ -156,7 +156,7 @@ void holds_drop_all(struct replay *replay, struct thread *thread)
 	while (thread->held_count)
 		holds_drop(replay, thread->held[thread->held_count - 1]);
 	thread->complete = false;
-	thread->released_serial = 0;
+	thread->released_serial = thread->doubted_serial = 0;
 }
 
 void holds_forget(struct replay *replay, struct thread *thread)
@@ -214,6 +214,13 @@ static void time_hold(struct replay *replay, struct hold *hold, bool exact)
 		contention_spun(replay->contention, hold, called_ns);
 }
 
+static void count_acquisition(const struct replay *replay, const struct thread *thread,
+			      const struct lock *lock)
+{
+	if (thread->selected && replay_in_range(replay))
+		lock->cls->public.acquisitions++;
+}
+
 /* @proven: the thread's own event shows that it has the lock. */
 static void settle(struct replay *replay, struct thread *thread, bool proven, bool exact)
 {
@@ -225,6 +232,7 @@ static void settle(struct replay *replay, struct thread *thread, bool proven, bo
 	if (lock->holders && !is_mono(replay) && (proven || !doubtful))
 		doubtful |= drop_rivals(replay, hold);
 	if (lock->retired || (doubtful && !proven)) {
+		thread->doubted_serial = lock->serial;
 		attempt_drop(replay, thread);
 		thread->complete = false;
 		findings_thread_gap(replay->findings, thread);
@@ -242,8 +250,7 @@ static void settle(struct replay *replay, struct thread *thread, bool proven, bo
 	thread->attempt = NULL;
 	lock->users--;
 	hold_link(hold);
-	if (thread->selected && replay_in_range(replay))
-		lock->cls->public.acquisitions++;
+	count_acquisition(replay, thread, lock);
 }
 
 void holds_settle(struct replay *replay, struct thread *thread)
@@ -327,6 +334,10 @@ static void release_unheld(struct replay *replay, struct thread *thread, struct 
 
 	if (is_mono(replay))
 		return;
+	if (thread->doubted_serial == lock->serial) {
+		count_acquisition(replay, thread, lock);
+		thread->doubted_serial = 0;
+	}
 	if (other && !(other->flags & EVENT_SHARED)) {
 		release_hold(replay, thread, other);
 		return;

@@ -100,8 +100,9 @@ struct thread {
 
 	uint32_t held_capacity;
 	bool forked;
-	uint64_t seen_since_ns; /* its start, or the end of the last gap in its calls */
-	GList link;		/* in its process */
+	uint64_t seen_since_ns;	 /* its start, or the end of the last gap in its calls */
+	GList link;		 /* in its process */
+	uint64_t doubted_serial; /* of the last lock that it may or may not have got */
 	/* Its last release of a known hold, for the wake that may follow. */
 	uint64_t released_serial;
 	const struct stack *released_stack;

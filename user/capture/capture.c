@@ -18,6 +18,7 @@
 #include "capture/targets.h"
 #include "capture/wanted.h"
 #include "probe/sampler.h"
+#include "unwind/unwinder.h"
 
 #define MIB (UINT64_C(1) << 20)
 
@@ -207,8 +208,14 @@ static int attach(struct capture *capture, struct error *err)
 	int ret = follows_list(options) ? targets_rescan(session, err) : 0;
 
 	for (size_t i = 0; !ret && i < options->pid_count; i++) {
-		if (!session_process(session, options->pids[i]))
-			ret = process_refresh(targets_add(session, options->pids[i])->process, err);
+		const struct traced_process *added;
+
+		if (session_process(session, options->pids[i]))
+			continue;
+		added = targets_add(session, options->pids[i]);
+		ret = process_refresh(added->process, err);
+		if (!ret)
+			unwind_prepare(added->process);
 	}
 	if (ret)
 		return ret;

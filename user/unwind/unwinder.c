@@ -111,6 +111,16 @@ static void walk(struct process *process, struct unwind_regs regs, struct stack_
 	stack->lock = regs.lock;
 }
 
+void unwind_prepare(struct process *process)
+{
+	g_autoptr(GPtrArray) files = process_files(process);
+
+	for (guint i = 0; i < files->len; i++) {
+		objfile_function_at(files->pdata[i], 0);
+		objfile_unwind_rule(files->pdata[i], 0);
+	}
+}
+
 void unwind_sample(struct process *process, const struct wire_sample *sample,
 		   struct rule_set *cache, struct wire_stack *stack)
 {
