@@ -289,6 +289,9 @@ static void serve(void)
 	expect(counter, 0);
 }
 
+/* A shorter sleep can be over before the thread has left its CPU, and then nobody waits. */
+#define STORM_US 20
+
 static atomic_long waited_ns;
 
 static long now_ns(void)
@@ -304,9 +307,9 @@ static void *storm_thread(void *unused)
 	for (long end_ns = now_ns() + number * 1000000, asked_ns; (asked_ns = now_ns()) < end_ns;) {
 		pthread_mutex_lock(&outer);
 		waited_ns += now_ns() - asked_ns;
-		usleep(1);
+		usleep(STORM_US);
 		pthread_mutex_unlock(&outer);
-		usleep(1);
+		usleep(STORM_US);
 	}
 	return unused;
 }
