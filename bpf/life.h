@@ -123,6 +123,7 @@ static __always_inline void snapshot_wait(struct wire_task *record, struct threa
 	if (!start_ns || !wait->sleep.futex || wait->sleep.woke_ns)
 		return;
 	record->wait = *wait;
+	record->unwoken_ns = wait_since(thread);
 	if (record->wait.sleep.start_ns != start_ns) {
 		record->wait.sleep.futex = 0;
 	} else if (!(wait->flags & WAIT_ANNOUNCED) &&

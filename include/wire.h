@@ -262,6 +262,7 @@ struct wire_task {
 	struct wire_wait wait; /* if wait.sleep.futex */
 	struct unwind_regs regs;
 	__u64 switches;
+	__u64 unwoken_ns;    /* since when nothing but signals has ended its sleeps on that futex */
 	__u64 control_block; /* the C library's for the thread */
 };
 
@@ -324,5 +325,5 @@ struct cpu_stats {
 _Static_assert(sizeof(union probe_cookie) == 8, "a cookie is one word");
 _Static_assert(sizeof(struct wire_call) == 40, "no padding");
 _Static_assert(sizeof(struct wire_wait) == 128, "no padding");
-_Static_assert(sizeof(struct wire_task) == 240, "no padding");
+_Static_assert(sizeof(struct wire_task) == 248, "no padding");
 _Static_assert(sizeof(struct cpu_stats) % 64 == 0, "CPUs share no cache line");

@@ -238,6 +238,17 @@ static bool owner_is_dead(const struct traced_thread *waiter, uint32_t inner_tid
 }
 
 /*
+ * Whether @waiter has run since the last snapshot only to handle signals, as under a profiler. It
+ * does not count where its handler could well be what unlocks: with no other thread as the holder.
+ */
+static bool only_signalled(const struct traced_thread *waiter, const struct traced_thread *holder,
+			   const struct wire_task *task)
+{
+	return holder && holder != waiter && !(task->wait.flags & WAIT_TIMED) &&
+	       task->unwoken_ns <= waiter->seen_ns;
+}
+
+/*
  * A lock's memory is read just after each snapshot. An owner read after one snapshot, while the
  * waiter did not run until the next, is certainly who it was waiting for.
  */
@@ -261,9 +272,9 @@ void deliver_task_wait(struct session *session, struct traced_thread *thread,
 	holder = session_thread(session, owner_tid(session, thread, thread->seen_owner));
 	if (holder)
 		holder->waited_for_ns = session->now_ns;
-	if (thread->switches != task->switches)
-		return;
 	owner = thread->seen_owner == last_owner ? last_owner : 0;
+	if (thread->switches != task->switches && !(owner && only_signalled(thread, holder, task)))
+		return;
 	tid = owner_tid(session, thread, owner);
 	event = session_emit_lock(session, EVENT_BLOCKED, thread, &thread->waited.lock);
 	event->stack = thread->waited.stack;

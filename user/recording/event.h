@@ -92,7 +92,7 @@ enum event_type {
 	EVENT_OFF_CPU,
 
 	/*
-	 * From a snapshot: one BLOCKED for each thread that has slept on a lock, without running,
+	 * From a snapshot: one BLOCKED for each thread that has slept on a lock, signals aside,
 	 * since the previous snapshot; then SNAPSHOT (pid 0). lock, kind, name, stack, other_tid
 	 * (the owner that the lock itself records, or 0). Flags: SHARED, TIMED, OWNER_DEAD.
 	 */
