@@ -227,8 +227,10 @@ def test_nor_are_they_when_their_waits_are_seen_to_begin():
 def java(*flags):
     need("java", "jcmd")
     classes = compiled("javac", "-d", ".", SOURCES / "Monitors.java")
-    # With -Xbatch, the method has been compiled by the time that the program is ready.
+    # With -Xbatch, waitOften has been compiled by the time that the program is ready. holdSlowly
+    # would be some seconds later, and then be missing from the perf map.
     return ["java", "-Xbatch", "-XX:TieredStopAtLevel=1", "-XX:CompileCommand=quiet",
+            "-XX:CompileCommand=exclude,Monitors::holdSlowly",
             "-XX:CompileCommand=dontinline,Monitors::waitOften", *flags, "-cp", classes, "Monitors"]
 
 
@@ -256,7 +258,6 @@ def test_java_monitor_shows_the_method_that_waits(spawn_jit):
     write_perf_map(jvm)
     for overhead in 5, 0:
         result = attach(jvm, "--overhead", overhead)
-        # The holder runs too seldom to be compiled.
         assert_first(result, "java-monitor", waiter="Monitors.waitOften", holder="Interpreter",
                      frames=1)
         row = held_rows(result)[0]
@@ -297,7 +298,9 @@ def test_mono_monitor_shows_the_method_that_waits(spawn_jit, overhead):
 
 def test_mono_monitor_is_known_without_any_names(spawn):
     result = attach(spawn(*mono()))
-    assert (result["locks"][0]["kind"], result["locks"][0]["instances"]) == ("mono-monitor", 1)
+    # Every monitor is then waited for in the same wrapper, so the pool's may share its class.
+    assert result["locks"][0]["kind"] == "mono-monitor"
+    assert threads_waiting(result, result["locks"]) < 2.5
     assert_pool_is_nowhere(result)
     assert "--jitmap" in notes(result)
 
