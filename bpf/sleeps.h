@@ -21,6 +21,8 @@
 /* Kernel threads take the CPU for moments all the time. Those would push out what matters. */
 #define MIN_PREEMPTION_NS 50000
 
+#define STORM_THRESHOLD_NS 1000000
+
 #define FUTEX_PRIVATE 128
 #define FUTEX_COMMAND(op) ((op)&31)
 /* WAIT, LOCK_PI, WAIT_BITSET, WAIT_REQUEUE_PI and LOCK_PI2; the other commands wake. */
@@ -125,7 +127,7 @@ static __always_inline void off_cpu_send(void *ctx, struct thread *thread, __u64
 /* A storm is dear to log, and the loader may be busy or stopped when one begins. */
 static __always_inline void wait_count(void)
 {
-	__u64 raised_ns = controls.wait_threshold_ns * 4 + MIN_THRESHOLD_NS;
+	__u64 raised_ns = controls.wait_threshold_ns * 4 + STORM_THRESHOLD_NS;
 	struct cpu_stats *cpu = this_cpu_stats();
 
 	if (!cpu)

@@ -277,7 +277,6 @@ enum target_state {
 #define GENERATIONS 256
 #define METERS 256
 
-#define MIN_THRESHOLD_NS 20000ULL
 /*
  * Under the time between snapshots, so that each one can announce the waits that the last saw. Not
  * a round number, which a program's timers could keep step with.

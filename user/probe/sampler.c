@@ -8,6 +8,8 @@
 #define WAITS_PER_SECOND 1500.0
 #define SLEEPS_PER_SECOND 500.0
 
+#define MIN_THRESHOLD_NS (20 * NS_PER_US)
+
 /* A rate is judged over this long, or sooner if a whole period's allowance has been used. */
 #define PERIOD_NS (250 * NS_PER_MS)
 /* More than a period's allowance, so that the programs act only if we have not. */
@@ -28,10 +30,12 @@ static void steer(struct sampled_rate *rate, uint64_t count, double limit, __u64
 	if (rate->time_ns) {
 		if (elapsed_ns < PERIOD_NS && logged < limit * PERIOD_NS / NS_PER_S)
 			return;
-		*threshold_ns = sampler_next_threshold(*threshold_ns,
-						       logged * NS_PER_S / elapsed_ns, limit);
+		rate->threshold_ns = sampler_next_threshold(rate->threshold_ns,
+							    logged * NS_PER_S / elapsed_ns, limit);
 	}
-	*rate = (struct sampled_rate){ count, now };
+	*threshold_ns = rate->threshold_ns;
+	rate->count = count;
+	rate->time_ns = now;
 }
 
 void sampler_update(struct sampler *sampler, const struct tracer *tracer, bool all_waits)

@@ -9,6 +9,7 @@
 struct sampled_rate {
 	uint64_t count; /* at the last update */
 	uint64_t time_ns;
+	uint64_t threshold_ns; /* our own choice, which the programs may have raised since */
 };
 
 struct sampler {
