@@ -63,12 +63,14 @@ def alternate(bench: Bench, name: str, start: Start, ways: list[str], beside: in
         seen[how].append(coverage)
 
     untraced = functools.partial(trace, bench, "untraced")
+    # db_bench starts afresh each time and slows as its database fills: its runs must be alike.
+    untraced_seconds = TRACED_SECONDS if start is workloads.rocksdb else UNTRACED_SECONDS
     with start(bench) as run:
         run(untraced, TRACED_SECONDS)
-        before = run(untraced, UNTRACED_SECONDS)
+        before = run(untraced, untraced_seconds)
         for how in ways * bench.rounds:
             traced = run(functools.partial(tracer, how), TRACED_SECONDS)
-            after = run(untraced, UNTRACED_SECONDS)
+            after = run(untraced, untraced_seconds)
             kept[how].append((2 * traced.per_second / (before.per_second + after.per_second),
                               2 * traced.p99_us / (before.p99_us + after.p99_us or 1)))
             before = after
