@@ -162,6 +162,7 @@ static void handle_call(struct session *session, struct traced_thread *thread,
 		enter(&hit);
 	if (hit.site->flags & (SITE_RETURN | SITE_TAIL_CALL))
 		leave(&hit);
+	thread->maybe_mid_call = false;
 }
 
 uint64_t deliver_calls(struct session *session, const struct queued *item)

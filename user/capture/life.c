@@ -253,6 +253,8 @@ uint64_t deliver_window(struct session *session, const struct queued *item)
 	if (notice->change == WINDOW_OPENED || notice->change == WINDOW_CLOSED) {
 		process->probed = notice->change == WINDOW_OPENED;
 		process->window++;
+		for (GList *link = process->thread_list.head; link; link = link->next)
+			((struct traced_thread *)link->data)->maybe_mid_call = !notice->from_start;
 	}
 	session_emit(session, types[notice->change], process->pid, 0)->flags =
 		(notice->from_start ? EVENT_FROM_START : 0) |

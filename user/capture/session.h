@@ -83,6 +83,7 @@ struct traced_thread {
 	GList sibling;
 
 	struct thread_calls calls;
+	bool maybe_mid_call; /* a window has opened while it ran, and it has hit no probe since */
 
 	uint64_t wait_start_ns; /* of the futex wait that it is in; else 0 */
 	struct waited waited;

@@ -216,10 +216,22 @@ static bool filter_direct_acquire(const struct hit *hit, struct lock_ref *lock)
 	return true;
 }
 
+/*
+ * Whether the hit may be part of a custom call that began before the window. One that ends in a
+ * tail call has left the stack, and its caller's instruction can only rule that out.
+ */
+static bool may_end_unseen_call(const struct hit *hit)
+{
+	const char *called = hit->walked ? hit->walked->entry : NULL;
+
+	return wrapped_is_lock_code(hit->session, hit->walked) ||
+	       (hit->thread->maybe_mid_call && !hit->function->custom &&
+		!(called && is_pthread_function(called)));
+}
+
 static bool filter_acquire(const struct hit *hit, struct lock_ref *lock)
 {
-	/* The second is a call that began before the probes were set. */
-	if (hit->inside || wrapped_is_lock_code(hit->session, hit->walked)) {
+	if (hit->inside || may_end_unseen_call(hit)) {
 		hide_acquire(hit, lock);
 		return false;
 	}
