@@ -192,8 +192,9 @@ def python_classes(result):
 
 @pytest.mark.parametrize("overhead", ["5", "0"])
 def test_the_gil_is_one_lock(spawn, overhead):
+    # The GIL changes hands every 5 ms, and a share of fewer waits varies too much.
     result = attach_stripped(spawn, PYTHON, SOURCES / "python.py", "gil",
-                             options=["--overhead", overhead])
+                             options=["--overhead", overhead, "-d", "2s"])
     assert python_classes(result)[0] == ("GIL", "python-gil")
     assert result["locks"][0]["instances"] == 1
     assert not [lock for lock in result["locks"] if "_PyRuntime" in lock["name"]]
